@@ -1,0 +1,80 @@
+"""What the commands share: Hydra composes typed settings, and a failure is one line."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import hydra
+from hydra.core.config_store import ConfigStore
+from hydra.core.hydra_config import HydraConfig
+from hydra.errors import HydraException, MissingConfigException
+from hydra.types import RunMode
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from gravibert.errors import GravibertError, InputError, require, suggest
+
+T = TypeVar("T")
+
+_PACKAGE = Path(__file__).parent
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # wheel, or checkout
+
+log = logging.getLogger("gravibert")
+
+
+def command(name: str, schema: type[T], run: Callable[[T], object]) -> None:
+    """Call `run` with the settings of `conf/<name>.yaml` and the command line, once for each job.
+
+    The YAML file lists `<name>_schema` and `command` among its defaults.
+    """
+    ConfigStore.instance().store(name=f"{name}_schema", node=schema)
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then hands its errors on
+
+    @hydra.main(config_path=str(CONF), config_name=name, version_base="1.3")
+    def job(config: DictConfig) -> None:
+        del sys.argv[1:]  # importing bilby parses them
+        sweep = HydraConfig.get().mode == RunMode.MULTIRUN
+        if sweep and config.get("run_dir"):  # the jobs cannot share one folder, so each gets its own inside
+            config.runs_dir, config.run_dir = config.run_dir, None
+        try:
+            run(typed(config, schema))
+        except GravibertError as error:
+            if sweep:  # the sweep goes on, and ends with the first failure only
+                log.error("Job failed: %s", error)
+            raise
+
+    try:
+        job()
+    except (GravibertError, HydraException, OmegaConfBaseException, YAMLError, OSError) as error:
+        sys.exit(f"error: {_one_line(error)}")
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def typed(config: DictConfig | dict[str, Any], schema: type[T]) -> T:
+    """An instance of the dataclass `schema`. Keys that it lacks are refused, even those added with `+`."""
+    require("experiment" not in config, "the experiment file must start with the line '# @package _global_'")
+    try:
+        plain = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
+        return cast(T, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), plain)))
+    except OmegaConfBaseException as error:
+        raise InputError(_one_line(error)) from None
+
+
+def _one_line(error: BaseException) -> str:
+    """The cause of an error, which Hydra spreads over several lines and exceptions."""
+    if isinstance(error, MissingConfigException) and error.options:
+        return f"no config '{error.missing_cfg_file}'; choose from {', '.join(error.options)}"
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, OmegaConfBaseException):
+        cause = cause.__cause__
+    if cause is None or not cause.full_key:
+        return " ".join(str(error).split())
+    if isinstance(cause, KeyError | AttributeError):
+        known = getattr(cause.object_type, "__dataclass_fields__", ())
+        return f"there is no setting '{cause.full_key}'{suggest(str(cause.key), known)}"
+    return f"{cause.full_key}: {str(cause).splitlines()[0]}"

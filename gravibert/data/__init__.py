@@ -1,0 +1,1 @@
+"""Simulated data sets and real strain."""

@@ -1,0 +1,53 @@
+"""The binaries of a data set, and their fixed split into training, validation and test."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gravibert.errors import require
+from gravibert.settings import MAX_WAVEFORMS, Protocol
+
+Binaries = NDArray[np.float64]  # (n, 4): mass_1, mass_2, chi_1, chi_2
+
+_TOO_MANY = f"a data set holds at most {MAX_WAVEFORMS:,} waveforms"
+
+
+def split(protocol: Protocol) -> dict[str, Binaries]:
+    """80%, 10% and 10% in random order. A smaller training set is the start of a larger one."""
+    rng = np.random.default_rng(protocol.seed)
+    binaries = rng.permutation(grid(protocol)) if protocol.sampling == "grid" else draw(protocol, rng)
+    count = len(binaries)
+    require(count >= 20, f"the {protocol.sampling} has {count} points, and an 80/10/10 split needs 20")
+    return dict(zip(("train", "val", "test"), np.split(binaries, [count * 8 // 10, count * 9 // 10]), strict=True))
+
+
+def grid(protocol: Protocol) -> Binaries:
+    """Every allowed pair of masses with every pair of spins.
+
+    >>> len(grid(Protocol()))
+    97875
+    """
+    steps = int((protocol.mass_max - protocol.mass_min) / protocol.mass_step + 1e-9) + 1
+    require(steps**2 <= 2 * MAX_WAVEFORMS, f"protocol.mass_step is too fine: {_TOO_MANY}")
+    masses = (protocol.mass_min + protocol.mass_step * np.arange(steps))[np.stack(np.tril_indices(steps), axis=1)]
+    masses = masses[masses[:, 1] / masses[:, 0] >= protocol.min_mass_ratio - 1e-9]
+    require(len(masses) * protocol.spin_steps**2 <= MAX_WAVEFORMS, f"the grid is too fine: {_TOO_MANY}")
+    limit = protocol.spin_max if protocol.spin_steps > 1 else 0.0
+    spin = np.unique(np.linspace(-limit, limit, protocol.spin_steps).round(12))  # twins would straddle the split
+    spins = np.stack(np.meshgrid(spin, spin, indexing="ij"), axis=-1).reshape(-1, 2)
+    return np.hstack([masses.repeat(len(spins), axis=0), np.tile(spins, (len(masses), 1))])
+
+
+def draw(protocol: Protocol, rng: np.random.Generator) -> Binaries:
+    """Masses and spins uniform over the grid's ranges."""
+    require(protocol.count <= MAX_WAVEFORMS, f"protocol.count is too large: {_TOO_MANY}")
+    masses = np.empty((0, 2))
+    while len(masses) < protocol.count:
+        pairs = np.sort(rng.uniform(protocol.mass_min, protocol.mass_max, (protocol.count, 2)))[:, ::-1]
+        masses = np.vstack([masses, pairs[pairs[:, 1] >= protocol.min_mass_ratio * pairs[:, 0]]])
+    spins = rng.uniform(-protocol.spin_max, protocol.spin_max, (protocol.count, 2))
+    return np.hstack([masses[: protocol.count], spins])
+
+
+def chi_eff(binaries: Binaries) -> NDArray[np.float64]:
+    """The mass-weighted mean of the two spins."""
+    return np.average(binaries[:, 2:], weights=binaries[:, :2], axis=1)

@@ -1,0 +1,129 @@
+"""The cache of clean waveforms: HDF5 shards, each simulated once and then memory-mapped."""
+
+import json
+import logging
+from dataclasses import asdict, dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from filelock import FileLock
+from joblib import Parallel, cpu_count, delayed
+from numpy.typing import NDArray
+
+from gravibert.console import track
+from gravibert.data import population
+from gravibert.data.placement import place
+from gravibert.data.population import Binaries
+from gravibert.errors import InputError, require
+from gravibert.files import atomic, check_stamp, digest, stamp
+from gravibert.physics.waveforms import Binary, approximant_key, lal_name
+from gravibert.settings import Protocol
+
+log = logging.getLogger(__name__)
+
+_SHARD_ROWS = 500
+_MAX_SHARDS = 200  # each open shard holds a file descriptor
+_SERIAL_BELOW = 400  # waveforms that take about as long as starting the workers
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path
+    binaries: Binaries
+
+
+class Waveforms:
+    """The first `count` clean windows of one part, at 1 Mpc. They stay on disk until indexed."""
+
+    def __init__(self, shards: list[Shard], count: int) -> None:
+        self._shards = shards
+        self._maps, lengths = zip(*(_open(shard) for shard in shards), strict=True)
+        self.binaries = np.vstack([shard.binaries for shard in shards])[:count]
+        self.lengths = np.concatenate(lengths)[:count]
+
+    def __len__(self) -> int:
+        return len(self.binaries)
+
+    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[np.float32]:
+        shards, offsets = np.divmod(rows, len(self._maps[0]))
+        return np.array([self._maps[i][j] for i, j in zip(shards.tolist(), offsets.tolist(), strict=True)])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Waveforms, (self._shards, len(self))  # another process maps the files anew
+
+
+class Store:
+    """All waveforms of one approximant under one protocol. No detector or SNR enters them."""
+
+    def __init__(self, cache_dir: str | Path, approximant: str, protocol: Protocol) -> None:
+        self.approximant, self.protocol = approximant, protocol
+        self.parts = population.split(protocol)
+        self.settings = {"approximant": approximant_key(approximant), "protocol": asdict(protocol)}
+        key = digest([stamp("waveforms")["format_version"], self.settings])
+        self.folder = Path(cache_dir).expanduser() / "waveforms" / f"{protocol.name}-{key}"
+
+    def open(self, part: str, count: int) -> Waveforms:
+        return Waveforms(self._shards(part, count), count)
+
+    def missing(self, counts: dict[str, int]) -> list[Shard]:
+        """The shards still to simulate, for so many waveforms of each part."""
+        needed = [shard for part, count in counts.items() for shard in self._shards(part, count)]
+        return [shard for shard in needed if not shard.path.exists()]
+
+    def probe(self) -> None:
+        """Make the most extreme binaries, so that an approximant that cannot fails now."""
+        name, binaries = lal_name(self.approximant), np.vstack(list(self.parts.values()))
+        total, ratio = binaries[:, :2].sum(axis=1), binaries[:, 1] / binaries[:, 0]
+        spin = population.chi_eff(binaries)
+        for hardship in (1 + spin / 2) / total, total * (1 - spin / 2), -ratio, spin, -spin:
+            place(name, Binary(*binaries[hardship.argmax()]), self.protocol)
+
+    def fill(self, counts: dict[str, int], workers: int | None = None) -> None:
+        """Simulate what is missing. A second job that wants the same waveforms waits for them."""
+        if not self.missing(counts):
+            return
+        self.probe()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".lock"):
+            self._simulate(self.missing(counts), workers or cpu_count())
+
+    def _simulate(self, shards: list[Shard], workers: int) -> None:
+        name, total = lal_name(self.approximant), sum(len(shard.binaries) for shard in shards)
+        log.info("Simulating %s %s waveforms into %s", f"{total:,}", name, self.folder)
+        jobs = (delayed(place)(name, Binary(*row), self.protocol) for shard in shards for row in shard.binaries)
+        with Parallel(workers if total >= _SERIAL_BELOW else 1, return_as="generator") as pool:
+            windows = track(pool(jobs), "Simulating", total)
+            for shard in shards:
+                self._write(shard, list(islice(windows, len(shard.binaries))))
+            next(windows, None)  # lets the bar and the pool see their end
+
+    def _write(self, shard: Shard, windows: list[tuple[NDArray[np.float32], int]]) -> None:
+        strain, lengths = zip(*windows, strict=True)
+        with atomic(shard.path) as partial, h5py.File(partial, "w", locking=False) as file:
+            file.attrs.update(stamp("waveforms"), settings=json.dumps(self.settings))
+            file["strain"], file["length"], file["binary"] = np.stack(strain), lengths, shard.binaries
+            file["binary"].attrs["columns"] = Binary._fields
+
+    def _shards(self, part: str, count: int) -> list[Shard]:
+        rows = max(_SHARD_ROWS, len(self.parts["train"]) // _MAX_SHARDS)
+        return [
+            Shard(self.folder / f"{part}-{start // rows:03}.h5", self.parts[part][start : start + rows])
+            for start in range(0, count, rows)
+        ]
+
+
+def _open(shard: Shard) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
+    """A shard's windows, mapped into memory, and their unpadded lengths."""
+    damaged = f"{shard.path} is damaged; delete it, and it will be simulated again"
+    try:
+        with h5py.File(shard.path, locking=False) as file:
+            check_stamp(file.attrs, shard.path, "waveforms")
+            require(np.array_equal(file["binary"], shard.binaries), damaged)
+            strain = file["strain"]
+            mapped = np.memmap(shard.path, np.float32, "r", strain.id.get_offset(), strain.shape)
+            return np.asarray(mapped), file["length"][:]
+    except (OSError, KeyError) as error:
+        raise InputError(f"{damaged} ({error})") from None

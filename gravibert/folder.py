@@ -1,0 +1,67 @@
+"""The rule for every run folder: the same settings resume, other settings are refused."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from gravibert.errors import InputError, require
+from gravibert.files import check_stamp, stamp, write_text
+
+CONFIG = "config.yaml"
+
+
+def is_finished(folder: Path, settings: Mapping[str, Any], outputs: Sequence[str]) -> bool:
+    """Whether `folder` holds this very run, complete. Raises if it holds anything else. Writes nothing.
+
+    `settings` are those that can change the result, as builtins. The last of `outputs` is written last.
+    """
+    require(folder.is_dir() or not folder.exists(), f"run_dir {folder} is a file")
+    if not (folder / CONFIG).exists():
+        foreign = [name for name in outputs if (folder / name).exists()]
+        require(not foreign, f"{folder} already holds {', '.join(foreign)}; choose another run_dir")
+        return False
+    there, here = _flatten(read_settings(folder)), _flatten(settings)
+    changes = [
+        f"{key} is {there.get(key)} there, {here.get(key)} here"
+        for key in there | here
+        if there.get(key) != here.get(key)
+    ]
+    require(
+        not changes,
+        f"{folder} holds a run with other settings ({'; '.join(changes[:3])}); choose another run_dir",
+    )
+    return (folder / outputs[-1]).exists()
+
+
+@contextmanager
+def claim(folder: Path, settings: Mapping[str, Any]) -> Iterator[None]:
+    """Record the settings in `folder`, and keep other processes out of it meanwhile."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder / ".lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"another process is working in {folder}") from None
+    with held:
+        write_text(folder / CONFIG, yaml.safe_dump(stamp("config") | dict(settings), sort_keys=False))
+        yield
+
+
+def read_settings(folder: Path) -> dict[str, Any]:
+    path = folder / CONFIG
+    try:
+        content = yaml.safe_load(path.read_bytes())
+    except yaml.YAMLError:
+        raise InputError(f"{path} is not valid YAML") from None
+    check_stamp(content if isinstance(content, dict) else {}, path, "config")
+    return {key: value for key, value in content.items() if key not in stamp("config")}
+
+
+def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in settings.items():
+        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    return flat

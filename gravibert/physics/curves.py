@@ -1,0 +1,87 @@
+"""Noise curves: those that bilby ships, by name, or a user's own text file."""
+
+import re
+from dataclasses import dataclass
+from importlib.metadata import distribution
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gravibert.errors import InputError, require, suggest
+
+MAX_BYTES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A one-sided amplitude spectral density, in 1/sqrt(Hz), at increasing frequencies in Hz."""
+
+    path: Path
+    frequencies: NDArray[np.float64]
+    asd: NDArray[np.float64]
+
+    def at(self, frequencies: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The ASD in a band that the curve must cover, interpolated in log-log."""
+        low, high = frequencies.min(), frequencies.max()
+        require(
+            self.frequencies[0] <= low and high <= self.frequencies[-1],
+            f"{self.path} covers {self.frequencies[0]:g}-{self.frequencies[-1]:g} Hz,"
+            f" but {low:g}-{high:g} Hz is needed",
+        )
+        first = np.searchsorted(self.frequencies, low, side="right") - 1
+        band = slice(first, np.searchsorted(self.frequencies, high) + 1)
+        nodes, asd = self.frequencies[band], self.asd[band]
+        if not (usable := np.isfinite(asd) & (asd > 0)).all():
+            raise InputError(f"{self.path} has no positive value at {nodes[~usable][0]:g} Hz, inside the band")
+        return np.exp(np.interp(np.log(frequencies), np.log(nodes), np.log(asd)))
+
+
+def named_curves() -> dict[str, Path]:
+    """bilby's curves by name, such as `ET_B`, `AdV` or `aLIGO_O4_high`. Does not import bilby."""
+    folder = Path(str(distribution("bilby").locate_file("bilby/gw/detector/noise_curves")))
+    return {path.stem[:-4]: path for path in sorted(folder.glob("*_?sd.txt"), reverse=True)}
+
+
+def find_curve(name: str) -> Path:
+    """The file that a curve's name or path stands for."""
+    if (path := Path(name).expanduser()).is_file():
+        return path
+    named = named_curves()
+    for known, path in named.items():
+        if known.lower() == name.lower():
+            return path
+    raise InputError(f"'{name}' is neither a noise-curve file nor a known curve{suggest(name, named)}")
+
+
+def read_curve(path: Path) -> Curve:
+    """Read two columns: frequency, then ASD or PSD. Their size, 20 orders apart, tells which."""
+    require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than {MAX_BYTES // 10**6} MB")
+    rows = np.array(_rows(path)).reshape(-1, 2)
+    frequencies, values = rows[rows[:, 0] > 0][np.argsort(rows[rows[:, 0] > 0, 0])].T
+    require(len(frequencies) > 1 and (values > 0).any(), f"{path} has no rows of frequency and noise level")
+    best = values[values > 0].min()
+    require(
+        1e-56 < best < 1e-34 or 1e-28 < best < 1e-17,
+        f"{path} falls to {best:g} in its second column: neither an ASD (near 1e-23) nor a PSD (near 1e-46)",
+    )
+    return Curve(path, frequencies, np.sqrt(values.clip(min=0)) if best < 1e-34 else values)
+
+
+def _rows(path: Path) -> list[list[float]]:
+    """The table's numbers. Text may stand above it, and in comments."""
+    rows: list[list[float]] = []
+    for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").splitlines(), start=1):
+        text = re.split("[#%]", line)[0]
+        if re.search(r"\d,\d.*[;\t]|[;\t].*\d,\d", text):  # beside these separators, a comma is a decimal mark
+            text = text.replace(",", ".")
+        cells = re.findall(r"""[^\s,;|"']+""", text)
+        try:
+            row = [float(cell) for cell in cells]
+        except ValueError:
+            require(not rows, f"{path}, line {number}: '{line[:60]}' is not a pair of numbers")
+            continue
+        if row:
+            require(len(row) == 2, f"{path}, line {number}: expected 2 columns, found {len(row)}")
+            rows.append(row)
+    return rows

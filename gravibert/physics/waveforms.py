@@ -1,0 +1,91 @@
+"""Aligned-spin waveforms from pycbc, which is imported only when one is asked for."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gravibert.errors import InputError, require, suggest
+
+SOLAR_MASS_SECONDS = 4.925490947641267e-6
+
+
+class Binary(NamedTuple):
+    """Detector-frame masses in solar masses, and dimensionless spins along the orbital angular momentum."""
+
+    mass_1: float
+    mass_2: float
+    chi_1: float
+    chi_2: float
+
+    def frequency_before_merger(self, seconds: float) -> float:
+        """The wave's frequency so long before the merger, to leading order: (5 M / 256 t)^(3/8) / (pi M)."""
+        chirp_mass = (self.mass_1 * self.mass_2) ** 0.6 / (self.mass_1 + self.mass_2) ** 0.2
+        chirp_time = chirp_mass * SOLAR_MASS_SECONDS
+        return (5 * chirp_time / (256 * seconds)) ** 0.375 / (math.pi * chirp_time)
+
+
+@dataclass(frozen=True)
+class Waveform:
+    """h+ of a face-on source at 1 Mpc, and the index of the approximant's t = 0."""
+
+    strain: NDArray[np.float64]
+    merger: int
+
+    def window(self, samples: int, merger: int) -> NDArray[np.float64]:
+        """So many samples, with the merger at that index, and zeros where the waveform has none.
+
+        >>> Waveform(np.array([1.0, 2, 3]), merger=2).window(4, merger=1)
+        array([2., 3., 0., 0.])
+        """
+        start = self.merger - merger
+        inside = self.strain[max(start, 0) : max(start + samples, 0)]
+        return np.pad(inside, (max(-start, 0), samples))[:samples]
+
+
+def approximant_key(name: str) -> str:
+    """One spelling for each approximant. SEOBNRv4 stands for SEOBNRv4_opt, its faster integrator."""
+    return name.lower().replace("seobnrv4_opt", "seobnrv4")
+
+
+def lal_name(name: str) -> str:
+    """The approximant as LAL spells it."""
+    from pycbc.waveform import td_approximants
+
+    known = {approximant_key(known): known for known in td_approximants()} | {"seobnrv4": "SEOBNRv4_opt"}
+    key = approximant_key(name)
+    require(key in known, f"unknown approximant '{name}'{suggest(name, known.values())}")
+    return known[key]
+
+
+def generate(approximant: str, binary: Binary, sample_rate: float, start_frequency: float) -> Waveform:
+    """One waveform of an approximant that is spelled as `lal_name` gives it."""
+    import lal
+    from pycbc.waveform import get_td_waveform
+
+    level = lal.GetDebugLevel()
+    lal.ClobberDebugLevel(0)  # LAL would print its own call stack above our message
+    try:
+        plus, _ = get_td_waveform(
+            approximant=approximant,
+            mass1=binary.mass_1,
+            mass2=binary.mass_2,
+            spin1z=binary.chi_1,
+            spin2z=binary.chi_2,
+            distance=1.0,
+            delta_t=1 / sample_rate,
+            f_lower=start_frequency,
+        )
+        if not (np.isfinite(plus.numpy()).all() and plus.numpy().any()):
+            raise ValueError("the waveform is empty or not finite")
+    except (RuntimeError, ValueError) as error:
+        raise InputError(
+            f"{approximant} cannot make masses {binary.mass_1:g} + {binary.mass_2:g} with spins"
+            f" {binary.chi_1:.2g}, {binary.chi_2:.2g} at {sample_rate:g} Hz ({error}): they may lie outside its"
+            " range, or ring above the Nyquist frequency; narrow the ranges or raise protocol.sample_rate"
+        ) from None
+    finally:
+        lal.ClobberDebugLevel(level)
+    return Waveform(plus.numpy(), round(-float(plus.start_time) * sample_rate))
