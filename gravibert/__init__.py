@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 
-def load(checkpoint: str | Path, device: str = "auto") -> Predictor:
+def load(checkpoint: str | Path, device: str = "auto", precision: str = "auto") -> Predictor:
     """Open a trained model, ready to `predict`. Nothing in the file is executed."""
     from gravibert.predictor import Predictor  # torch takes a second, which `--help` should not pay
 
-    return Predictor.load(checkpoint, device)
+    return Predictor.load(checkpoint, device, precision)

@@ -55,6 +55,11 @@ def command(name: str, schema: type[T], run: Callable[[T], object]) -> None:
         sys.exit(130)
 
 
+def overrides() -> list[str]:
+    """This job's overrides, as typed."""
+    return list(HydraConfig.get().overrides.task)
+
+
 def typed(config: DictConfig | dict[str, Any], schema: type[T]) -> T:
     """An instance of the dataclass `schema`. Keys that it lacks are refused, even those added with `+`."""
     require("experiment" not in config, "the experiment file must start with the line '# @package _global_'")

@@ -4,18 +4,22 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import Progress
 from rich.table import Table
 
 T = TypeVar("T")
 
 
-def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
-    """Pass `items` through, under a progress bar on standard error."""
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
+def progress_bar(visible: bool = True) -> Progress:
+    """A bar on standard error that leaves no trace, and stays out of log files."""
     console = Console(stderr=True)
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        yield from progress.track(items, total=total, description=description)
+    return Progress(console=console, transient=True, disable=not (visible and console.is_terminal))
+
+
+def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
+    """Pass `items` through, under a progress bar."""
+    with progress_bar() as bar:
+        yield from bar.track(items, total=total, description=description)
 
 
 def print_table(rows: Sequence[Sequence[str]], title: str) -> None:

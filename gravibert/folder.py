@@ -24,12 +24,7 @@ def is_finished(folder: Path, settings: Mapping[str, Any], outputs: Sequence[str
         foreign = [name for name in outputs if (folder / name).exists()]
         require(not foreign, f"{folder} already holds {', '.join(foreign)}; choose another run_dir")
         return False
-    there, here = _flatten(read_settings(folder)), _flatten(settings)
-    changes = [
-        f"{key} is {there.get(key)} there, {here.get(key)} here"
-        for key in there | here
-        if there.get(key) != here.get(key)
-    ]
+    changes = differences(read_settings(folder), settings)
     require(
         not changes,
         f"{folder} holds a run with other settings ({'; '.join(changes[:3])}); choose another run_dir",
@@ -60,8 +55,25 @@ def read_settings(folder: Path) -> dict[str, Any]:
     return {key: value for key, value in content.items() if key not in stamp("config")}
 
 
-def _flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> list[str]:
+    """Each setting in which two nested mappings differ, in words.
+
+    >>> differences({"optim": {"lr": 1, "steps": 5}}, {"optim": {"lr": 2, "steps": 5}})
+    ['optim.lr is 1 there, 2 here']
+    """
+    old, new = flatten(there), flatten(here)
+    return [
+        f"{key} is {old.get(key)} there, {new.get(key)} here"
+        for key in old | new
+        if old.get(key) != new.get(key)
+    ]
+
+
+def flatten(nested: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
     flat = {}
-    for key, value in settings.items():
-        flat |= _flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+    for key, value in nested.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{key}{separator}{inner}": leaf for inner, leaf in flatten(value, separator).items()}
+        else:
+            flat[key] = value
     return flat

@@ -137,7 +137,9 @@ class Model:
 
     def __post_init__(self) -> None:
         _positive(self, "model.", "width layers heads feedforward head_widths")
-        require((self.inception is None) != (self.matched is None), "a model has inception or matched, not both")
+        require(
+            (self.inception is None) != (self.matched is None), "a model has inception or matched, not both"
+        )
         require(self.width % (2 * self.heads) == 0, "model.width must be an even multiple of model.heads")
         require(0 <= self.dropout < 1, "model.dropout must be in [0, 1)")
 
@@ -211,7 +213,7 @@ class Logger:
 
 @dataclass
 class Data:
-    """A data set; also the settings of `python -m gravibert.simulate`."""
+    """A data set."""
 
     detector: str = "ET_B"  # a noise curve's name or file
     approximant: str = "SEOBNRv4"

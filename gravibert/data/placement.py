@@ -19,7 +19,11 @@ def place(approximant: str, binary: Binary, protocol: Protocol) -> tuple[NDArray
 def _from_highpass(approximant: str, binary: Binary, protocol: Protocol) -> NDArray[np.float64]:
     """The last samples of a waveform that starts at the highpass, on the time grid of its SEOBNRv4 twin."""
     twin = generate(REFERENCE, binary, protocol.sample_rate, protocol.highpass)
-    own = twin if approximant == REFERENCE else generate(approximant, binary, protocol.sample_rate, protocol.highpass)
+    own = (
+        twin
+        if approximant == REFERENCE
+        else generate(approximant, binary, protocol.sample_rate, protocol.highpass)
+    )
     return own.window(len(twin.strain), twin.merger)[-protocol.samples :]
 
 

@@ -17,7 +17,9 @@ def split(protocol: Protocol) -> dict[str, Binaries]:
     binaries = rng.permutation(grid(protocol)) if protocol.sampling == "grid" else draw(protocol, rng)
     count = len(binaries)
     require(count >= 20, f"the {protocol.sampling} has {count} points, and an 80/10/10 split needs 20")
-    return dict(zip(("train", "val", "test"), np.split(binaries, [count * 8 // 10, count * 9 // 10]), strict=True))
+    return dict(
+        zip(("train", "val", "test"), np.split(binaries, [count * 8 // 10, count * 9 // 10]), strict=True)
+    )
 
 
 def grid(protocol: Protocol) -> Binaries:
@@ -28,11 +30,15 @@ def grid(protocol: Protocol) -> Binaries:
     """
     steps = int((protocol.mass_max - protocol.mass_min) / protocol.mass_step + 1e-9) + 1
     require(steps**2 <= 2 * MAX_WAVEFORMS, f"protocol.mass_step is too fine: {_TOO_MANY}")
-    masses = (protocol.mass_min + protocol.mass_step * np.arange(steps))[np.stack(np.tril_indices(steps), axis=1)]
+    masses = (protocol.mass_min + protocol.mass_step * np.arange(steps))[
+        np.stack(np.tril_indices(steps), axis=1)
+    ]
     masses = masses[masses[:, 1] / masses[:, 0] >= protocol.min_mass_ratio - 1e-9]
     require(len(masses) * protocol.spin_steps**2 <= MAX_WAVEFORMS, f"the grid is too fine: {_TOO_MANY}")
     limit = protocol.spin_max if protocol.spin_steps > 1 else 0.0
-    spin = np.unique(np.linspace(-limit, limit, protocol.spin_steps).round(12))  # twins would straddle the split
+    spin = np.unique(
+        np.linspace(-limit, limit, protocol.spin_steps).round(12)
+    )  # twins would straddle the split
     spins = np.stack(np.meshgrid(spin, spin, indexing="ij"), axis=-1).reshape(-1, 2)
     return np.hstack([masses.repeat(len(spins), axis=0), np.tile(spins, (len(masses), 1))])
 

@@ -93,7 +93,9 @@ class Store:
     def _simulate(self, shards: list[Shard], workers: int) -> None:
         name, total = lal_name(self.approximant), sum(len(shard.binaries) for shard in shards)
         log.info("Simulating %s %s waveforms into %s", f"{total:,}", name, self.folder)
-        jobs = (delayed(place)(name, Binary(*row), self.protocol) for shard in shards for row in shard.binaries)
+        jobs = (
+            delayed(place)(name, Binary(*row), self.protocol) for shard in shards for row in shard.binaries
+        )
         with Parallel(workers if total >= _SERIAL_BELOW else 1, return_as="generator") as pool:
             windows = track(pool(jobs), "Simulating", total)
             for shard in shards:

@@ -33,7 +33,9 @@ class Curve:
         band = slice(first, np.searchsorted(self.frequencies, high) + 1)
         nodes, asd = self.frequencies[band], self.asd[band]
         if not (usable := np.isfinite(asd) & (asd > 0)).all():
-            raise InputError(f"{self.path} has no positive value at {nodes[~usable][0]:g} Hz, inside the band")
+            raise InputError(
+                f"{self.path} has no positive value at {nodes[~usable][0]:g} Hz, inside the band"
+            )
         return np.exp(np.interp(np.log(frequencies), np.log(nodes), np.log(asd)))
 
 
@@ -73,7 +75,9 @@ def _rows(path: Path) -> list[list[float]]:
     rows: list[list[float]] = []
     for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").splitlines(), start=1):
         text = re.split("[#%]", line)[0]
-        if re.search(r"\d,\d.*[;\t]|[;\t].*\d,\d", text):  # beside these separators, a comma is a decimal mark
+        if re.search(
+            r"\d,\d.*[;\t]|[;\t].*\d,\d", text
+        ):  # beside these separators, a comma is a decimal mark
             text = text.replace(",", ".")
         cells = re.findall(r"""[^\s,;|"']+""", text)
         try:

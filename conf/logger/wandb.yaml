@@ -1,0 +1,2 @@
+# Online if a key is set, else offline.
+mode: auto

@@ -1,0 +1,3 @@
+# Random masses, spins, time and phase, in a window full of noise: nothing gives the answer away.
+name: blind
+sampling: prior

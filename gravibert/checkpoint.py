@@ -1,0 +1,50 @@
+"""Reading checkpoints: tensors and builtins only, and without Lightning."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from gravibert.errors import InputError, require
+from gravibert.files import check_stamp
+from gravibert.settings import Inception, Matched, Model, Protocol
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    settings: dict[str, Any]  # as in the run's config.yaml
+    model: Model
+    protocol: Protocol
+    content: dict[str, Any]
+
+    def weights(self, prefix: str = "") -> dict[str, Tensor]:
+        """The state of the network, or of its submodule `prefix`."""
+        prefix = f"network.{prefix}"
+        state = self.content["state_dict"]
+        return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
+
+    def restore(self, module: torch.nn.Module, prefix: str = "") -> None:
+        try:
+            module.load_state_dict(self.weights(prefix))
+        except RuntimeError:
+            raise InputError(f"the weights in {self.path} do not fit the model that it describes") from None
+
+
+def read_checkpoint(path: str | Path) -> Checkpoint:
+    """Read a checkpoint file, or the best checkpoint of a run folder."""
+    path = Path(path).expanduser()
+    path = path / "best.ckpt" if path.is_dir() else path
+    require(path.is_file(), f"there is no checkpoint {path}")
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception:  # what torch raises depends on the bytes it meets
+        raise InputError(f"{path} is damaged, or not a gravibert checkpoint") from None
+    check_stamp(content if isinstance(content, dict) else {}, path, "checkpoint")
+    settings = content["settings"]
+    model = dict(settings["model"])
+    for name, front_end in ("inception", Inception), ("matched", Matched):
+        model[name] = model[name] and front_end(**model[name])
+    return Checkpoint(path, settings, Model(**model), Protocol(**settings["protocol"]), content)

@@ -1,0 +1,98 @@
+"""Batches for Lightning. A training batch depends on the seed and the step alone, so a run resumes exactly."""
+
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import count
+
+import numpy as np
+import torch
+from joblib import cpu_count
+from lightning import LightningDataModule
+from torch.utils.data import DataLoader
+
+from gravibert.data.signals import Batch, Dataset, Rows, Signals
+
+
+@lru_cache(maxsize=2)
+def _epoch_order(seed: int, epoch: int, size: int) -> Rows:
+    return np.random.default_rng((seed, epoch)).permutation(size)
+
+
+class TrainingBatches(torch.utils.data.Dataset):
+    """Item `step` is one process's share of that step's batch. An epoch drops its last, partial batch."""
+
+    def __init__(
+        self, signals: Signals, batch_size: int, seed: int, fresh: bool, rank: int = 0, ranks: int = 1
+    ) -> None:
+        self.signals, self.batch_size, self.seed, self.fresh = (
+            signals,
+            min(batch_size, len(signals)),
+            seed,
+            fresh,
+        )
+        self.rank, self.ranks = rank, ranks
+
+    def rows(self, step: int) -> Rows:
+        epoch, index = divmod(step, len(self.signals) // self.batch_size)
+        order = _epoch_order(self.seed, epoch, len(self.signals))
+        return order[index * self.batch_size :][: self.batch_size][self.rank :: self.ranks]
+
+    def __getitem__(self, step: int) -> Batch:
+        rng = np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=(step, self.rank)))
+        batch = self.signals.batch(self.rows(step), rng if self.fresh else None)
+        return batch._replace(seed=int(rng.integers(2**62)))
+
+
+class FixedBatches(torch.utils.data.Dataset):
+    """Every signal once, in its own noise. No process repeats a signal to even out the shares."""
+
+    def __init__(self, signals: Signals, batch_size: int, rank: int = 0, ranks: int = 1) -> None:
+        self.signals = signals
+        self.chunks = [rows[rank::ranks] for rows in signals.chunks(max(batch_size, 2 * ranks))]
+
+    def __len__(self) -> int:
+        return len(self.chunks)
+
+    def __getitem__(self, index: int) -> Batch:
+        return self.signals.batch(self.chunks[index])
+
+
+class StrainDataModule(LightningDataModule):
+    def __init__(self, dataset: Dataset, batch_size: int, seed: int = 0, workers: int | None = None) -> None:
+        super().__init__()
+        self.dataset, self.batch_size, self.seed, self.workers = dataset, batch_size, seed, workers
+
+    def prepare_data(self) -> None:
+        self.dataset.simulate()
+
+    def train_dataloader(self) -> DataLoader:
+        fresh = self.dataset.settings.noise == "fresh"
+        batches = TrainingBatches(
+            self.dataset.open("train"), self.batch_size, self.seed, fresh, *self._share()
+        )
+        return self._loader(batches, _StepsFrom(self.trainer.global_step if self.trainer else 0))
+
+    def val_dataloader(self) -> DataLoader:
+        return self._loader(FixedBatches(self.dataset.open("val"), self.batch_size, *self._share()))
+
+    def test_dataloader(self) -> DataLoader:
+        return self._loader(FixedBatches(self.dataset.open("test"), self.batch_size, *self._share()))
+
+    def _share(self) -> tuple[int, int]:
+        return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
+
+    def _loader(self, batches: torch.utils.data.Dataset, steps: Iterable[int] | None = None) -> DataLoader:
+        gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
+        spare_cores = min(8, cpu_count() // self._share()[1] - 1) if gpu else 0
+        workers = max(spare_cores if self.workers is None else self.workers, 0)
+        return DataLoader(batches, batch_size=None, sampler=steps, num_workers=workers, pin_memory=gpu)
+
+
+class _StepsFrom:
+    """A sampler without end: the schedule decides when to stop."""
+
+    def __init__(self, first: int) -> None:
+        self.first = first
+
+    def __iter__(self) -> Iterator[int]:
+        return count(self.first)

@@ -1,0 +1,129 @@
+"""Clean waveforms as a detector sees them: scaled to an SNR, shifted, and in noise."""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from gravibert.data.population import chi_eff
+from gravibert.data.store import Store, Waveforms
+from gravibert.errors import require
+from gravibert.files import file_digest
+from gravibert.physics import noise
+from gravibert.physics.curves import find_curve, read_curve
+from gravibert.settings import Data, parse_count
+
+PARTS = "train", "val", "test"
+
+Rows = NDArray[np.int64]
+
+
+class Batch(NamedTuple):
+    strain: Tensor  # (n, samples), in physical units; padding is zero
+    parameters: Tensor  # (n, 4): mass_1, mass_2, chi_eff, luminosity_distance
+    seed: int  # for whatever else is drawn for this batch
+
+
+class Signals:
+    """One part of a data set."""
+
+    def __init__(self, waveforms: Waveforms, part: str, whitening: Tensor, settings: Data) -> None:
+        self.waveforms, self.part, self.whitening = waveforms, part, whitening
+        self.protocol, self.snr = settings.protocol, settings.snr
+        self.frequencies = torch.fft.rfftfreq(self.protocol.samples, 1 / self.protocol.sample_rate)
+
+    def __len__(self) -> int:
+        return len(self.waveforms)
+
+    @cached_property
+    def parameters(self) -> Tensor:
+        """Every signal's parameters. The distance, in Mpc, is the one at which it has the set SNR."""
+        distance = torch.empty(len(self))
+        for rows in self.chunks(128):
+            distance[rows] = noise.optimal_snr(noise.whiten(self._at_1_mpc(rows), self.whitening)) / self.snr
+        binaries = self.waveforms.binaries
+        return torch.from_numpy(
+            np.column_stack([binaries[:, :2], chi_eff(binaries), distance.numpy()])
+        ).float()
+
+    def chunks(self, size: int) -> list[Rows]:
+        return np.array_split(np.arange(len(self)), math.ceil(len(self) / size))
+
+    def clean(self, rows: Rows) -> Tensor:
+        """The signals at their distances, with no noise and no shift."""
+        return self._at_1_mpc(rows).div_(self.parameters[rows, 3:])
+
+    def signal(self, rows: Rows) -> Tensor:
+        """The signals just as they lie in `batch(rows)`, without the noise."""
+        return self._observe(rows, self._fixed_draws(rows)[0], torch.zeros(1))
+
+    def batch(self, rows: Rows, fresh: np.random.Generator | None = None) -> Batch:
+        """Noisy strain. Each row has one draw of its own for ever, unless `fresh` supplies another."""
+        draws = self._fixed_draws(rows) if fresh is None else self._draws(len(rows), fresh)
+        return Batch(self._observe(rows, *draws), self.parameters[rows], int(rows[0]))
+
+    def _at_1_mpc(self, rows: Rows) -> Tensor:
+        return torch.from_numpy(self.waveforms[rows])
+
+    def _draws(self, count: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+        """For each signal, two numbers in (-1, 1) for its time and phase, and its whitened noise."""
+        placement = torch.from_numpy(rng.uniform(-1, 1, (count, 2))).float()
+        return placement, noise.white_noise((count, len(self.whitening)), rng)
+
+    def _fixed_draws(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        key = self.protocol.seed, PARTS.index(self.part)
+        placements, noises = zip(
+            *(self._draws(1, np.random.default_rng((*key, row))) for row in rows), strict=True
+        )
+        return torch.cat(placements), torch.cat(noises)
+
+    def _observe(self, rows: Rows, placement: Tensor, white_noise: Tensor) -> Tensor:
+        if self.protocol.padded:
+            strain = self.clean(rows).add_(noise.colour(white_noise * (self.whitening > 0), self.whitening))
+            for window, length in zip(strain.numpy(), self.waveforms.lengths[rows], strict=True):
+                window[length:] = 0
+            return strain
+        delay, phase = placement[:, 0] * self.protocol.time_shift, placement[:, 1] * math.pi
+        white = noise.whiten(self.clean(rows), self.whitening)
+        return noise.colour(
+            white.mul_(noise.phase_ramp(delay, phase, self.frequencies)).add_(white_noise), self.whitening
+        )
+
+
+class Dataset:
+    """A store of waveforms seen through one detector at one SNR. Making one checks the settings, and no more."""
+
+    def __init__(self, settings: Data) -> None:
+        self.settings, protocol = settings, settings.protocol
+        self.curve = read_curve(find_curve(settings.detector))
+        self.curve_digest = file_digest(self.curve.path)
+        self.whitening = noise.whitening_filter(
+            self.curve, protocol.sample_rate, protocol.samples, protocol.highpass
+        )
+        self.store = Store(settings.cache_dir, settings.approximant, protocol)
+        sizes = {"train": "size", "val": "val_size", "test": "test_size"}
+        self.counts = {part: self._count(part, name) for part, name in sizes.items()}
+        self._opened: dict[str, Signals] = {}
+
+    def simulate(self, *parts: str) -> None:
+        """Make the waveforms that these parts, or all three, still lack."""
+        self.store.fill({part: self.counts[part] for part in parts or PARTS}, self.settings.workers)
+
+    def open(self, part: str) -> Signals:
+        if part not in self._opened:
+            self.simulate(part)
+            waveforms = self.store.open(part, self.counts[part])
+            self._opened[part] = Signals(waveforms, part, self.whitening, self.settings)
+        return self._opened[part]
+
+    def _count(self, part: str, name: str) -> int:
+        text, available = getattr(self.settings, name), len(self.store.parts[part])
+        wanted = parse_count(name, text) or available
+        require(  # the paper's 80k and 10k are round figures for the whole part
+            wanted <= 1.03 * available, f"{name}={text}, but the {part} part has only {available:,} signals"
+        )
+        return min(wanted, available)

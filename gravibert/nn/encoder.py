@@ -1,0 +1,92 @@
+"""The transformer encoder (section 3.3 of the paper)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from gravibert.nn.dropout import Dropout
+from gravibert.settings import Model
+
+
+def sinusoids(length: int, width: int) -> Tensor:
+    """The positional code of Vaswani et al.: sin and cos of position / 10000^(2i / width), interleaved."""
+    angle = torch.arange(length)[:, None] * 1e4 ** (-torch.arange(0, width, 2) / width)
+    return torch.stack([angle.sin(), angle.cos()], dim=-1).flatten(1)
+
+
+class Attention(nn.Module):
+    def __init__(self, width: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.key, self.value, self.out = (nn.Linear(width, width) for _ in range(4))
+        self.dropout = Dropout(dropout)
+
+    def forward(self, asking: Tensor, tokens: Tensor, valid: Tensor | None) -> Tensor:
+        q, k, v = (
+            x.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for x in (self.query(asking), self.key(tokens), self.value(tokens))
+        )
+        mask = None if valid is None else valid[:, None, None, :]
+        p = self.dropout.p if self.dropout.training else 0.0
+        if p and q.device.type == "cpu":  # torch's fused CPU kernel has no dropout, and its fallback is slow
+            scores = (q * q.shape[-1] ** -0.5) @ k.mT
+            if mask is not None:
+                scores += mask.to(scores.dtype).log()
+            mixed = self.dropout(scores.softmax(dim=-1)) @ v
+        else:
+            mixed = F.scaled_dot_product_attention(q, k, v, attn_mask=mask, dropout_p=p)
+        return self.out(mixed.transpose(1, 2).flatten(2))
+
+
+class Layer(nn.Module):
+    """`nn.TransformerEncoderLayer` with GELU, but able to compute its first outputs only."""
+
+    def __init__(self, model: Model) -> None:
+        super().__init__()
+        self.norm_first = model.norm_first
+        self.attention = Attention(model.width, model.heads, model.dropout)
+        self.feedforward = nn.Sequential(
+            nn.Linear(model.width, model.feedforward),
+            nn.GELU(),
+            Dropout(model.dropout),
+            nn.Linear(model.feedforward, model.width),
+        )
+        self.norm1, self.norm2 = nn.LayerNorm(model.width), nn.LayerNorm(model.width)
+        self.dropout = Dropout(model.dropout)
+
+    def forward(self, x: Tensor, valid: Tensor | None, outputs: int | None = None) -> Tensor:
+        tokens = self.norm1(x) if self.norm_first else x
+        x = x[:, :outputs] + self.dropout(self.attention(tokens[:, :outputs], tokens, valid))
+        if self.norm_first:
+            return x + self.dropout(self.feedforward(self.norm2(x)))
+        x = self.norm1(x)
+        return self.norm2(x + self.dropout(self.feedforward(x)))
+
+
+class Encoder(nn.Module):
+    """Takes tokens `(n, length, width)` and, if some are padding, a mask `(n, length)` of the others."""
+
+    positions: Tensor
+
+    def __init__(self, model: Model, length: int) -> None:
+        super().__init__()
+        self.cls = nn.Parameter(0.02 * torch.randn(model.width))
+        self.register_buffer("positions", sinusoids(1 + length, model.width), persistent=False)
+        self.layers = nn.ModuleList(Layer(model) for _ in range(model.layers))
+        self.norm = nn.LayerNorm(model.width) if model.norm_first else nn.Identity()
+
+    def forward(self, tokens: Tensor, valid: Tensor | None) -> Tensor:
+        """Every token in its context (eq. 14). The positions are those it has behind [CLS]."""
+        x = tokens + self.positions[1 : 1 + tokens.shape[1]].to(tokens.dtype)
+        for layer in self.layers:
+            x = layer(x, valid)
+        return self.norm(x)
+
+    def summarise(self, tokens: Tensor, valid: Tensor | None) -> Tensor:
+        """The output at [CLS] (eq. 6 and 7), which is all that the last layer computes."""
+        x = torch.cat([self.cls.to(tokens.dtype).expand(len(tokens), 1, -1), tokens], dim=1)
+        x = x + self.positions[: x.shape[1]].to(x.dtype)
+        valid = None if valid is None else F.pad(valid, (1, 0), value=True)
+        for layer in self.layers:
+            x = layer(x, valid, outputs=1 if layer is self.layers[-1] else None)
+        return self.norm(x[:, 0])

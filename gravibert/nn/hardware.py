@@ -1,0 +1,35 @@
+"""Which device to compute on, in which number format, and how much at once."""
+
+import torch
+
+from gravibert.errors import require
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    device = torch.device(name if name != "auto" else "cuda" if torch.cuda.is_available() else "cpu")
+    require(device.type != "cuda" or torch.cuda.is_available(), "cuda was asked for, but torch finds no GPU")
+    return device
+
+
+def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
+    """The context that a network runs in."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(device, precision))
+
+
+def uses_bf16(device: torch.device, precision: str = "auto") -> bool:
+    """`auto` takes bfloat16 only where the hardware multiplies in it; emulated, it is far slower than float32."""
+    require(
+        precision in ("auto", "bf16", "float32"),
+        f"precision must be auto, bf16 or float32, not '{precision}'",
+    )
+    if precision != "auto":
+        return precision == "bf16"
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def signals_per_pass(device: torch.device, tokens: int, training: bool) -> int:
+    """How many signals go through a network at once: on a CPU, few enough for its memory and caches."""
+    budget = 131_072 if device.type == "cuda" else 8192 if training else 2048
+    return max(budget // tokens, 1)

@@ -1,0 +1,52 @@
+"""The report of a training or evaluation run, as a page and on the terminal."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from gravibert.console import duration, print_table
+from gravibert.files import check_stamp
+from gravibert.report import figures
+from gravibert.report.page import write_page
+from gravibert.report.predictions import Predictions
+from gravibert.report.scores import number, table
+
+
+def read_metrics(folder: Path) -> dict[str, Any]:
+    metrics = json.loads((folder / "metrics.json").read_bytes())
+    check_stamp(metrics, folder / "metrics.json", "metrics")
+    return metrics
+
+
+def write_report(path: Path, metrics: dict[str, Any], predictions: Predictions) -> None:
+    write_page(
+        path,
+        "run.html",
+        title=_title(metrics),
+        metrics=metrics,
+        table=table(metrics["test"]),
+        calibrated=any(column.endswith("_lower90") for column in predictions.estimate),
+        curves=figures.loss_curves(metrics["history"]) if metrics["history"] else None,
+        scatter=figures.true_against_predicted(predictions),
+        residuals=figures.residuals(predictions),
+        example=figures.example_signal(predictions.example),
+        settings=yaml.safe_dump(metrics["settings"], sort_keys=False),
+        duration=duration,
+        number=number,
+    )
+
+
+def show(folder: Path) -> None:
+    """Print a finished run's scores, and where its report is."""
+    metrics = read_metrics(folder)
+    print_table(table(metrics["test"]), _title(metrics))
+    print(f"Report: {(folder / 'report.html').resolve()}")
+
+
+def _title(metrics: dict[str, Any]) -> str:
+    settings = metrics["settings"]
+    kind = {"pretrain": "Pretraining", "regress": "Regression"}.get(settings.get("task"), "Evaluation")
+    source = f"{settings['approximant']} in {Path(settings['detector']).stem}"
+    return f"{kind}: {source} at SNR {settings['snr']:g}, {metrics['protocol']} protocol"

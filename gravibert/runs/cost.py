@@ -1,0 +1,75 @@
+"""What training will cost on this machine, from timing a few passes."""
+
+import logging
+import time
+from collections.abc import Callable
+from copy import deepcopy
+
+import torch
+
+from gravibert.console import duration
+from gravibert.data.signals import Batch, Dataset
+from gravibert.tasks.schedule import planned_steps, planned_validations
+from gravibert.tasks.task import Task
+
+log = logging.getLogger(__name__)
+
+_LONG = 6 * 3600  # seconds on a CPU, past which the user is told of quicker ways
+_ADVICE = """\
+That is long for a CPU. Ctrl-C stops it, and the same command resumes it. Instead, you could run
+  python -m gravibert.train +experiment=quickstart               every stage, in a few minutes
+  python -m gravibert.train +experiment=fast budget_minutes=15   the most accurate model, in the time you give it
+or add model=compact to this command, or run it on a GPU."""
+
+
+def announce_training(task: Task, dataset: Dataset, device: torch.device) -> None:
+    settings, counts = task.settings, dataset.counts
+    parameters = sum(each.numel() for each in task.parameters())
+    what = f"Training: model '{settings.model.name}' of {parameters:,} parameters, on the {device.type.replace('cuda', 'gpu').upper()}"
+    if settings.budget_minutes:
+        log.info("%s, for %s", what, duration(60 * settings.budget_minutes))
+        return
+    steps, batch_size = (
+        planned_steps(settings, counts["train"]),
+        min(settings.optim.batch_size, counts["train"]),
+    )
+    each = _seconds_per_signal(deepcopy(task).to(device), batch_size) / settings.trainer.devices
+    # A forward pass is about a third of a training step, and the encoder about half of a forward pass.
+    validated = planned_validations(settings, counts["train"]) * counts["val"]
+    passes = settings.mc_passes / 2 if settings.task == "regress" and not settings.model.quantiles else 1
+    training, testing = each * (steps * batch_size + validated / 3), each * counts["test"] * passes / 3
+    log.info(
+        "%s: %s steps of %d signals, about %s, then %s to test",
+        what,
+        f"{steps:,}",
+        batch_size,
+        duration(training),
+        duration(testing),
+    )
+    if device.type == "cpu" and training + testing > _LONG:
+        log.info(_ADVICE)
+
+
+def _seconds_per_signal(task: Task, batch_size: int) -> float:
+    """Time forward and backward passes, on more signals until that takes long enough to tell."""
+
+    def step() -> None:
+        strain = 1e-22 * torch.randn(count, task.settings.protocol.samples, device=task.device)
+        for part in task.passes(Batch(strain, torch.zeros(count, 4, device=task.device), 0)):
+            with task.autocast():
+                loss = task.loss(part)
+            loss.backward()
+            loss.item()  # waits for a GPU
+
+    count = 2
+    while True:
+        step()  # the first of each size chooses kernels
+        if (seconds := _seconds(step)) > 0.1 or count >= batch_size:
+            return seconds / count
+        count = min(4 * count, batch_size)
+
+
+def _seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start

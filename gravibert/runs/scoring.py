@@ -1,0 +1,117 @@
+"""Testing a model, and leaving `predictions.h5`, `report.html` and `metrics.json`."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from gravibert.checkpoint import read_checkpoint
+from gravibert.console import track
+from gravibert.data.signals import Dataset, Signals
+from gravibert.files import stamp, write_json
+from gravibert.nn.hardware import choose_device
+from gravibert.parameters import PARAMETERS
+from gravibert.physics import noise
+from gravibert.predictor import Predictor
+from gravibert.report import floor
+from gravibert.report.predictions import Predictions
+from gravibert.report.run import write_report
+from gravibert.report.scores import scores
+from gravibert.settings import Scoring
+from gravibert.tasks.pretraining import Pretraining, latent_loss
+from gravibert.tasks.schedule import Progress
+from gravibert.tasks.task import Task
+
+log = logging.getLogger(__name__)
+
+OUTPUTS = "predictions.h5", "report.html", "metrics.json"
+_CHUNK = 250
+_LATENTS = [f"latent_{index}" for index in range(4)]  # the channels that are kept for the report
+
+
+def score_training(task: Task, dataset: Dataset, folder: Path, progress: Progress) -> dict[str, Any]:
+    """Test the run's best checkpoint."""
+    best, steps = read_checkpoint(folder), progress.history[-1]["step"]
+    facts = {
+        "train_seconds": progress.seconds,
+        "steps": steps,
+        "signals_seen": steps * min(task.settings.optim.batch_size, dataset.counts["train"]),
+        "best_step": best.content["global_step"],
+        "history": progress.history,
+    }
+    if isinstance(task, Pretraining):
+        best.restore(task.network)
+        return finish(folder, *_predict_latents(task, dataset.open("test")), facts, task.record)
+    predictor = Predictor(best, task.settings.trainer.accelerator, task.settings.trainer.precision)
+    return finish(folder, *predict(predictor, dataset, task.settings), facts, task.record)
+
+
+def predict(predictor: Predictor, dataset: Dataset, settings: Scoring) -> tuple[Predictions, dict[str, Any]]:
+    """A regression model's predictions for the test set, and its loss."""
+    signals = dataset.open("test")
+    chunks = signals.chunks(_CHUNK)
+    frames = [
+        predictor.predict(signals.batch(rows).strain.numpy(), settings.mc_passes, seed=int(rows[0]))
+        for rows in track(chunks, "Testing", len(chunks))
+    ]
+    truth = pd.DataFrame(signals.parameters.double().numpy(), columns=list(PARAMETERS))
+    medians = (
+        floor.cached_medians(dataset, min(settings.floor_size, len(signals))) if settings.floor else None
+    )
+    predictions = Predictions(truth, pd.concat(frames, ignore_index=True), _example(signals), medians)
+    errors = (predictions.estimate[truth.columns] - truth) / predictor.network.scaler.span.tolist()
+    return predictions, {"scaled_mse": float((errors**2).to_numpy().mean())}
+
+
+def _predict_latents(task: Pretraining, signals: Signals) -> tuple[Predictions, dict[str, Any]]:
+    task.to(choose_device(task.settings.trainer.accelerator)).eval()
+    losses, counts, kept = [], [], []
+    with torch.inference_mode(), task.autocast():
+        for rows in track(chunks := signals.chunks(_CHUNK), "Testing", len(chunks)):
+            batch = signals.batch(rows)
+            for part in task.passes(batch._replace(strain=batch.strain.to(task.device))):
+                predicted, target = task.latents(part)
+                losses.append(latent_loss(predicted, target).item())
+                counts.append(len(part.strain))
+                stride = max(len(target) // (4 * len(part.strain)), 1)  # a few tokens of each signal
+                kept.append(torch.stack([target, predicted])[:, ::stride, : len(_LATENTS)].cpu())
+    truth, estimate = (
+        pd.DataFrame(each.double().numpy(), columns=_LATENTS) for each in torch.cat(kept, dim=1)
+    )
+    return Predictions(truth, estimate, _example(signals)), {
+        "loss": float(np.average(losses, weights=counts))
+    }
+
+
+def _example(signals: Signals) -> pd.DataFrame:
+    """The first test signal, raw and whitened, with and without its noise."""
+    first, rate = np.arange(1), signals.protocol.sample_rate
+    strain, signal = signals.batch(first).strain[0], signals.signal(first)[0]
+    below_512_hz = signals.whitening * (signals.frequencies <= 512)
+    white_strain, white_signal = noise.white_series(noise.whiten(torch.stack([strain, signal]), below_512_hz))
+    series = {"strain": strain, "signal": signal, "white_strain": white_strain, "white_signal": white_signal}
+    return pd.DataFrame({"time": np.arange(len(strain)) / rate} | {k: v.numpy() for k, v in series.items()})
+
+
+def finish(
+    folder: Path,
+    predictions: Predictions,
+    losses: dict[str, Any],
+    facts: dict[str, Any],
+    record: dict[str, Any],
+) -> dict[str, Any]:
+    """Write the three outputs. `metrics.json` comes last, and marks the run as finished."""
+    test = scores(predictions) | losses
+    metrics = (
+        stamp("metrics")
+        | {"protocol": record["protocol"]["name"], "test": test}
+        | facts
+        | {"settings": record}
+    )
+    predictions.write(folder / "predictions.h5", record)
+    write_report(folder / "report.html", metrics, predictions)
+    write_json(folder / "metrics.json", metrics)
+    return metrics

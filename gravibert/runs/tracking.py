@@ -1,0 +1,77 @@
+"""One Weights & Biases run for each job: online if a key is set, else offline, and never a prompt."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from gravibert.folder import flatten
+from gravibert.settings import Logger
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 30  # seconds to wait for the server
+
+
+def choose_mode(requested: str) -> str:
+    """A key counts if it is in `WANDB_API_KEY`, or where `wandb login` left it. `WANDB_MODE` can keep a run local."""
+    if requested != "auto":
+        return requested
+    if (mode := os.environ.get("WANDB_MODE")) in ("offline", "disabled"):
+        return mode
+    from requests.utils import get_netrc_auth
+
+    server = os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")
+    return "online" if os.environ.get("WANDB_API_KEY") or get_netrc_auth(server) else "offline"
+
+
+@contextmanager
+def tracked(settings: Logger, folder: Path, job_type: str, record: dict[str, Any]) -> Iterator[Any]:
+    """Yield the job's `wandb.Run`, or `None` if logging is disabled."""
+    mode = choose_mode(settings.mode)
+    if mode == "disabled":
+        yield None
+        return
+    import wandb
+
+    def start(mode: Any) -> wandb.Run:
+        patient = {"init_timeout": _PATIENCE, "finish_timeout": _PATIENCE, "login_timeout": 1}
+        offline = mode == "offline"
+        private = {"x_disable_stats": offline, "x_disable_meta": offline}
+        return wandb.init(
+            entity=settings.entity,
+            project=settings.project,
+            group=settings.group,
+            tags=settings.tags,
+            name=folder.name,
+            job_type=job_type,
+            dir=folder,
+            config=record,
+            mode=mode,
+            settings=wandb.Settings(silent=True, console="off", **patient, **private),
+        )
+
+    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # or an offline run would still call out
+    try:
+        run = start(mode)
+    except wandb.Error:
+        if mode == "offline":
+            raise
+        log.warning("W&B cannot be reached, or refused the key: logging offline")
+        wandb.teardown()
+        run = start("offline")
+    if not run.offline:
+        log.info("W&B: %s", run.url)
+    with run:
+        yield run
+
+
+def log_results(run: Any, metrics: Mapping[str, Any], report: Path) -> None:
+    """Add the test scores, as `test/mae/mass_1` and so on, and the report."""
+    if run is not None:
+        import wandb
+
+        page = wandb.Html(report.read_text(encoding="utf-8"), inject=False)
+        run.log(flatten({"test": metrics["test"]}, "/") | {"report": page})

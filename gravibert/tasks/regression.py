@@ -1,0 +1,46 @@
+"""Supervised training (eq. 18), from scratch or from a pretrained backbone."""
+
+from typing import Any
+
+from torch import Tensor
+from torchmetrics import CatMetric
+
+from gravibert.data.signals import Batch, Signals
+from gravibert.metrics import accuracy
+from gravibert.nn.regressor import Regressor
+from gravibert.parameters import PARAMETERS
+from gravibert.settings import Train
+from gravibert.tasks.task import Task
+
+
+class Regression(Task):
+    network: Regressor
+
+    def __init__(self, settings: Train, record: dict[str, Any] | None = None) -> None:
+        super().__init__(settings, record)
+        self.network = Regressor(settings.model, settings.protocol)
+        self.outputs, self.truths = CatMetric("disable"), CatMetric("disable")
+
+    def adapt(self, training: Signals, from_scratch: bool) -> None:
+        super().adapt(training, from_scratch)
+        self.network.scaler.fit(training.parameters)
+
+    def loss(self, batch: Batch) -> Tensor:
+        outputs = self.network(batch.strain)
+        if not self.training:
+            self.outputs.update(outputs)
+            self.truths.update(batch.parameters)
+        return self.network.loss(outputs, batch.parameters)
+
+    def on_validation_epoch_end(self) -> None:
+        super().on_validation_epoch_end()
+        outputs, truths, scaler = self.outputs.compute(), self.truths.compute(), self.network.scaler
+        self.outputs.reset()
+        self.truths.reset()
+        for kind, values in accuracy(scaler.inverse(outputs[:, 0]), truths).items():
+            self.log_dict(
+                {f"val/{kind}/{name}": value for name, value in zip(PARAMETERS, values, strict=True)},
+                sync_dist=True,
+            )
+        if self.network.quantiles is not None:
+            self.network.quantiles.calibrate(outputs, scaler(truths))

@@ -1,0 +1,88 @@
+"""What all tasks share: the optimiser step, validation loss and the checkpoint's stamp."""
+
+from typing import Any
+
+import torch
+from lightning import LightningModule
+from torch import Tensor, nn
+from torchmetrics import MeanMetric
+
+from gravibert.data.signals import Batch, Signals
+from gravibert.files import stamp
+from gravibert.nn.backbone import Backbone
+from gravibert.nn.hardware import autocast, signals_per_pass
+from gravibert.settings import Train, essential
+from gravibert.tasks.optim import make_optimizer
+
+_EXAMPLES = 4000  # training signals that a front end is fitted to
+
+
+class Task(LightningModule):
+    """A subclass sets `network`, which has a `backbone`, and defines `loss`."""
+
+    network: nn.Module
+
+    def __init__(self, settings: Train, record: dict[str, Any] | None = None) -> None:
+        """`record` is what checkpoints say of their making: by default, the settings."""
+        super().__init__()
+        self.settings, self.record = settings, record or essential(settings)
+        self.automatic_optimization = False  # a step may take several passes, and stays one step
+        self.val_loss = MeanMetric(nan_strategy="disable")
+
+    @property
+    def backbone(self) -> Backbone:
+        assert isinstance(self.network.backbone, Backbone)
+        return self.network.backbone
+
+    def loss(self, batch: Batch) -> Tensor:
+        raise NotImplementedError
+
+    def adapt(self, training: Signals, from_scratch: bool) -> None:
+        """Fit the preprocessing to the training part."""
+        self.backbone.extractor.set_whitening(training.whitening)
+        if from_scratch:
+            rows = torch.arange(min(len(training), _EXAMPLES)).numpy()
+            self.backbone.extractor.fit(
+                training.clean(rows), torch.from_numpy(training.waveforms.lengths[rows])
+            )
+
+    def passes(self, batch: Batch) -> list[Batch]:
+        """The batch in even parts that fit in memory."""
+        tokens = self.backbone.extractor.tokens
+        size = self.settings.trainer.micro_batch or signals_per_pass(self.device, tokens, training=True)
+        count = -(-len(batch.strain) // size)
+        parts = zip(batch.strain.tensor_split(count), batch.parameters.tensor_split(count), strict=True)
+        return [Batch(*part, batch.seed + index) for index, part in enumerate(parts)]
+
+    def autocast(self) -> torch.autocast:
+        return autocast(self.device, self.settings.trainer.precision)
+
+    def training_step(self, batch: Batch, index: int) -> Tensor:
+        torch.manual_seed(batch.seed)  # dropout, too, follows from the seed and the step
+        optimizer: Any = self.optimizers()
+        optimizer.zero_grad()
+        total = torch.zeros((), device=self.device)
+        for part in self.passes(batch):
+            with self.autocast():
+                loss = self.loss(part) * (len(part.strain) / len(batch.strain))
+            self.manual_backward(loss)
+            total += loss.detach()
+        nn.utils.clip_grad_norm_(self.parameters(), self.settings.optim.clip, foreach=True)
+        optimizer.step()
+        self.log_dict({"train/loss": total, "train/lr": optimizer.param_groups[0]["lr"]})
+        return total
+
+    def validation_step(self, batch: Batch, index: int) -> None:
+        for part in self.passes(batch):
+            with self.autocast():
+                self.val_loss.update(self.loss(part), len(part.strain))
+
+    def on_validation_epoch_end(self) -> None:
+        self.log("val/loss", self.val_loss.compute(), sync_dist=True)
+        self.val_loss.reset()
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        return make_optimizer(self.network, self.settings.optim)
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.update(stamp("checkpoint"), settings=self.record)
