@@ -12,8 +12,15 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 
 
-def load(checkpoint: str | Path, device: str = "auto", precision: str = "auto") -> Predictor:
-    """Open a trained model, ready to `predict`. Nothing in the file is executed."""
-    from gravibert.predictor import Predictor  # torch takes a second, which `--help` should not pay
+def load(
+    checkpoint: str | Path, device: str = "auto", precision: str = "auto", compile: bool = False
+) -> Predictor:
+    """Open a trained model, ready to `predict`. Nothing in the file is executed.
 
-    return Predictor.load(checkpoint, device, precision)
+    The options are those of the `trainer` settings `accelerator`, `precision` and `compile`.
+    """
+    from gravibert.checkpoint import read_checkpoint  # torch takes a second, which `--help` should not pay
+    from gravibert.predictor import Predictor
+    from gravibert.settings import Trainer
+
+    return Predictor(read_checkpoint(checkpoint), Trainer(device, precision=precision, compile=compile))

@@ -16,7 +16,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from gravibert.errors import GravibertError, InputError, require, suggest
+from gravibert.errors import GravibertError, InputError, suggest
 
 T = TypeVar("T")
 
@@ -42,9 +42,10 @@ def command(name: str, schema: type[T], run: Callable[[T], object]) -> None:
             config.runs_dir, config.run_dir = config.run_dir, None
         try:
             run(typed(config, schema))
-        except GravibertError as error:
-            if sweep:  # the sweep goes on, and ends with the first failure only
-                log.error("Job failed: %s", error)
+        except (GravibertError, OSError) as error:
+            if not sweep:
+                sys.exit(f"error: {_one_line(error)}")
+            log.error("Job failed: %s", error)  # the sweep goes on, and ends with its first failure
             raise
 
     try:
@@ -55,6 +56,15 @@ def command(name: str, schema: type[T], run: Callable[[T], object]) -> None:
         sys.exit(130)
 
 
+def compose(name: str, schema: type[T], *overrides: str) -> T:
+    """The settings that a command makes of these overrides, for a script or a notebook."""
+    ConfigStore.instance().store(name=f"{name}_schema", node=schema)
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        config = hydra.compose(name, list(overrides), return_hydra_config=True)
+    HydraConfig.instance().set_config(config)  # the files refer to Hydra's choices
+    return typed(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]), schema)
+
+
 def overrides() -> list[str]:
     """This job's overrides, as typed."""
     return list(HydraConfig.get().overrides.task)
@@ -62,7 +72,6 @@ def overrides() -> list[str]:
 
 def typed(config: DictConfig | dict[str, Any], schema: type[T]) -> T:
     """An instance of the dataclass `schema`. Keys that it lacks are refused, even those added with `+`."""
-    require("experiment" not in config, "the experiment file must start with the line '# @package _global_'")
     try:
         plain = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
         return cast(T, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), plain)))
@@ -74,6 +83,8 @@ def _one_line(error: BaseException) -> str:
     """The cause of an error, which Hydra spreads over several lines and exceptions."""
     if isinstance(error, MissingConfigException) and error.options:
         return f"no config '{error.missing_cfg_file}'; choose from {', '.join(error.options)}"
+    if "Key 'experiment' not in" in str(error):
+        return "the experiment file must start with the line '# @package _global_'"
     cause: BaseException | None = error
     while cause is not None and not isinstance(cause, OmegaConfBaseException):
         cause = cause.__cause__

@@ -1,19 +1,17 @@
 """A trained model, as a notebook uses it."""
 
-from pathlib import Path
-from typing import Self
-
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from gravibert.checkpoint import Checkpoint, read_checkpoint
+from gravibert.checkpoint import Checkpoint
 from gravibert.errors import InputError, require
 from gravibert.nn.hardware import autocast, choose_device, signals_per_pass, uses_bf16
 from gravibert.nn.regressor import Regressor
 from gravibert.parameters import LEVELS, PARAMETERS
+from gravibert.settings import Trainer
 
 _PHYSICAL = 1e-26, 1e-14  # bounds on a window's largest sample
 
@@ -21,26 +19,24 @@ _PHYSICAL = 1e-26, 1e-14  # bounds on a window's largest sample
 class Predictor:
     """Parameters from raw strain. All preprocessing comes with the checkpoint."""
 
-    def __init__(self, checkpoint: Checkpoint, device: str = "auto", precision: str = "auto") -> None:
+    def __init__(self, checkpoint: Checkpoint, hardware: Trainer) -> None:
         require(
             checkpoint.settings["task"] == "regress",
             f"{checkpoint.path} is only pretrained, and predicts nothing; fine-tune it with pretrained=FILE",
         )
         self.settings, self.protocol = checkpoint.settings, checkpoint.protocol
-        self.device, self.precision = choose_device(device), precision
+        self.device, self.precision = choose_device(hardware.accelerator), hardware.precision
         network = Regressor(checkpoint.model, checkpoint.protocol)
         checkpoint.restore(network)
-        self.network = for_inference(network, self.device, precision)
+        self.network = for_inference(network, self.device, self.precision)
+        if hardware.compile:
+            network.compile(mode="reduce-overhead")  # with CUDA graphs, on a GPU
         self._dropouts = [each for each in network.modules() if isinstance(each, nn.Dropout) and each.p > 0]
         self._chunk = signals_per_pass(self.device, network.backbone.extractor.tokens, training=False)
         suffixes = ["", "_std"]
         if network.quantiles is not None:
             suffixes += [f"_{side}{level}" for side in ("lower", "upper") for level in LEVELS]
         self.columns = pd.Index([name + suffix for suffix in suffixes for name in PARAMETERS])
-
-    @classmethod
-    def load(cls, path: str | Path, device: str = "auto", precision: str = "auto") -> Self:
-        return cls(read_checkpoint(path), device, precision)
 
     def predict(self, strain: ArrayLike, passes: int = 100, seed: int = 0) -> pd.DataFrame:
         """A row for each window of `strain`, `(n, samples)` in physical units: each parameter and its `_std`.

@@ -76,6 +76,8 @@ class Protocol:
             0 < self.samples <= MAX_SAMPLES and self.samples % 256 == 0,
             f"protocol.samples must be a multiple of 256 up to {MAX_SAMPLES}",
         )
+        for name in (each.name for each in fields(self) if each.type is float):
+            setattr(self, name, float(getattr(self, name)))  # 5 and 5.0 must give one cache key
         require(self.highpass < self.sample_rate / 4, "protocol.highpass must be below sample_rate / 4")
         require(0 <= self.time_shift < self.duration / 2, "protocol.time_shift must be under half the window")
 
@@ -110,8 +112,8 @@ class Inception:
 class Matched:
     """A front end of matched filters, chosen from the training signals."""
 
-    templates: int = 128
-    components: int = 48
+    templates: int = 96
+    components: int = 96
     bands: int = 32
     lowpass: float = 512.0
 
@@ -159,7 +161,7 @@ class Optim:
     validations: int | None = None  # over the whole run; None: one an epoch
 
     def __post_init__(self) -> None:
-        _one_of("optim.name", self.name, "adamw", "muon")
+        _one_of("optim.name", self.name, "adamw", "muon", "auto")
         _positive(self, "optim.", "lr clip batch_size epochs steps validations")
         require(0 <= self.warmup < 1, "optim.warmup must be in [0, 1)")
         require(self.weight_decay >= 0, "optim.weight_decay must not be negative")
@@ -187,6 +189,7 @@ class Trainer:
     accelerator: str = "auto"
     devices: int = 1
     precision: str = "auto"  # bf16 where the hardware has it, else float32
+    compile: bool = False  # torch.compile: needs a compiler, and takes minutes to start
     micro_batch: int | None = None  # signals a forward pass; None: as many as fit in memory
     loader_workers: int | None = None  # None: none on a CPU, up to 8 beside a GPU
     checkpoint_seconds: float = 20.0

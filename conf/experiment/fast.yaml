@@ -5,7 +5,7 @@ defaults:
 
 budget_minutes: 15
 optim:
-  name: muon
-  lr: 2.0e-3
+  name: auto
+  lr: 3.0e-3
   warmup: 0.03
   batch_size: 512

@@ -10,5 +10,5 @@ masking:
 optim:
   lr: 3.0e-3
   batch_size: 128
-  steps: 2000
+  steps: 1500
   validations: 10

@@ -1,4 +1,4 @@
-"""Batches for Lightning. A training batch depends on the seed and the step alone, so a run resumes exactly."""
+"""Batches for Lightning. Each follows from the seed and the step alone, so a run resumes exactly."""
 
 from collections.abc import Iterable, Iterator
 from functools import lru_cache

@@ -18,6 +18,7 @@ from gravibert.physics.curves import find_curve, read_curve
 from gravibert.settings import Data, parse_count
 
 PARTS = "train", "val", "test"
+_CHUNK = 64  # signals that stay in a CPU's cache
 
 Rows = NDArray[np.int64]
 
@@ -43,7 +44,7 @@ class Signals:
     def parameters(self) -> Tensor:
         """Every signal's parameters. The distance, in Mpc, is the one at which it has the set SNR."""
         distance = torch.empty(len(self))
-        for rows in self.chunks(128):
+        for rows in self.chunks(_CHUNK):
             distance[rows] = noise.optimal_snr(noise.whiten(self._at_1_mpc(rows), self.whitening)) / self.snr
         binaries = self.waveforms.binaries
         return torch.from_numpy(
@@ -63,8 +64,12 @@ class Signals:
 
     def batch(self, rows: Rows, fresh: np.random.Generator | None = None) -> Batch:
         """Noisy strain. Each row has one draw of its own for ever, unless `fresh` supplies another."""
-        draws = self._fixed_draws(rows) if fresh is None else self._draws(len(rows), fresh)
-        return Batch(self._observe(rows, *draws), self.parameters[rows], int(rows[0]))
+        strain = torch.empty(len(rows), self.protocol.samples)
+        for start in range(0, len(rows), _CHUNK):
+            some = rows[start : start + _CHUNK]
+            draws = self._fixed_draws(some) if fresh is None else self._draws(len(some), fresh)
+            strain[start : start + _CHUNK] = self._observe(some, *draws)
+        return Batch(strain, self.parameters[rows], int(rows[0]))
 
     def _at_1_mpc(self, rows: Rows) -> Tensor:
         return torch.from_numpy(self.waveforms[rows])
@@ -95,7 +100,7 @@ class Signals:
 
 
 class Dataset:
-    """A store of waveforms seen through one detector at one SNR. Making one checks the settings, and no more."""
+    """Waveforms seen through one detector at one SNR. Making one checks the settings, and no more."""
 
     def __init__(self, settings: Data) -> None:
         self.settings, protocol = settings, settings.protocol

@@ -33,7 +33,7 @@ class Backbone(nn.Module):
         return torch.full((len(strain),), strain.shape[1], device=strain.device)
 
     def embed(self, strain: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The tokens (eq. 15) and, under padding, which of them hold data (Figure 5). No dropout acts here."""
+        """The tokens (eq. 15) and, under padding, which hold data (Figure 5). No dropout acts here."""
         tokens = self.projection(self.extractor(strain, lengths))
         if not self.padded:
             return tokens, None

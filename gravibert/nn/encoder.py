@@ -28,7 +28,8 @@ class Attention(nn.Module):
         )
         mask = None if valid is None else valid[:, None, None, :]
         p = self.dropout.p if self.dropout.training else 0.0
-        if p and q.device.type == "cpu":  # torch's fused CPU kernel has no dropout, and its fallback is slow
+        # torch's fused CPU kernel has no dropout, and loses to plain products in bfloat16.
+        if q.device.type == "cpu" and (p or q.dtype == torch.bfloat16):
             scores = (q * q.shape[-1] ** -0.5) @ k.mT
             if mask is not None:
                 scores += mask.to(scores.dtype).log()

@@ -17,11 +17,7 @@ def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
 
 
 def uses_bf16(device: torch.device, precision: str = "auto") -> bool:
-    """`auto` takes bfloat16 only where the hardware multiplies in it; emulated, it is far slower than float32."""
-    require(
-        precision in ("auto", "bf16", "float32"),
-        f"precision must be auto, bf16 or float32, not '{precision}'",
-    )
+    """`auto` takes bfloat16 only where the hardware has it; emulated, it is far slower than float32."""
     if precision != "auto":
         return precision == "bf16"
     if device.type == "cuda":
@@ -33,3 +29,10 @@ def signals_per_pass(device: torch.device, tokens: int, training: bool) -> int:
     """How many signals go through a network at once: on a CPU, few enough for its memory and caches."""
     budget = 131_072 if device.type == "cuda" else 8192 if training else 2048
     return max(budget // tokens, 1)
+
+
+def describe(device: torch.device, precision: str = "auto") -> str:
+    """The hardware, as it should stand beside a timing."""
+    cpu = f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.get_num_threads()} thread(s)"
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else cpu
+    return f"{name}, {'bfloat16' if uses_bf16(device, precision) else 'float32'}"

@@ -21,6 +21,16 @@ def convolution(inputs: int, outputs: int, kernel: int = 1, stride: int = 1) -> 
     return layer
 
 
+def running_max(x: Tensor) -> Tensor:
+    """Max pooling with kernel 3 and stride 1. torch's own finds indices too, which only gradients need."""
+    if x.requires_grad or torch.compiler.is_compiling():
+        return F.max_pool2d(x, (1, 3), stride=1, padding=(0, 1))
+    pooled = x.clone()
+    pooled[..., 1:].clamp_(min=x[..., :-1])
+    pooled[..., :-1].clamp_(min=x[..., 1:])
+    return pooled
+
+
 class InceptionModule(nn.Module):
     """Figure 3: a bottleneck feeds convolutions of several lengths, beside a max-pooled path."""
 
@@ -34,7 +44,7 @@ class InceptionModule(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         narrow = self.bottleneck(x).relu_()
         paths = [branch(narrow)[..., -x.shape[-1] :] for branch in self.branches]  # even kernels add a sample
-        paths.append(self.pooled(F.max_pool2d(x, (1, 3), stride=1, padding=(0, 1))))
+        paths.append(self.pooled(running_max(x)))
         return self.norm(torch.cat(paths, dim=1))
 
 

@@ -2,12 +2,13 @@
 
 One convolution with a bank of whitened templates finds the best template, time and phase. The strain is
 then moved to that time and turned to that phase, where it is a smooth function of the source, and is
-described to the transformer by four tokens:
+described to the transformer by these tokens:
 
 - how far each template's SNR lies below the best;
 - the aligned strain, in the leading components of aligned training signals;
 - what the best template leaves unexplained in each frequency band, and which template that was;
-- the time, the phase and the unpadded length, which matter where the protocol fixes them.
+- only under padding, where they depend on the source: the time, the phase and the unpadded length;
+- only under padding: the strain as it lies, in the leading components of training signals.
 """
 
 import math
@@ -21,7 +22,8 @@ from gravibert.physics import noise
 from gravibert.settings import Matched, Protocol
 
 _SEARCH_MARGIN = 0.012  # s beyond the protocol's time shift
-_OCTAVES = 6
+_CHUNK = 64  # signals whose search stays in a CPU's cache
+_OCTAVES = 8  # of sines and cosines that spell out a time
 
 
 class MatchedFilters(FrontEnd):
@@ -29,12 +31,12 @@ class MatchedFilters(FrontEnd):
     templates: Tensor  # (templates, bins, 2): unit-norm whitened spectra, with the peak at time 0 and phase 0
     peaks: Tensor  # (templates,): where that peak lies in the window, in s
     kernels: Tensor  # (2 templates, taps): the lower half of the band in time, in both quadratures
-    basis: Tensor  # (2 components, 2 bins)
+    basis: Tensor  # (components, 2 bins)
+    unaligned_basis: Tensor  # likewise
     bands: Tensor  # (bands, bins)
 
     def __init__(self, settings: Matched, protocol: Protocol, width: int) -> None:
         super().__init__(protocol, settings.lowpass)
-        self.tokens, self.channels = 4, width
         self.protocol, count, bins = protocol, settings.templates, len(self.whitening)
         self.taps = 2 * (bins // 2)
         self.step = protocol.duration / self.taps
@@ -43,49 +45,55 @@ class MatchedFilters(FrontEnd):
         self.register_buffer("templates", torch.zeros(count, bins, 2))
         self.register_buffer("peaks", torch.zeros(count))
         self.register_buffer("kernels", torch.zeros(2 * count, self.taps))
-        self.register_buffer("basis", torch.zeros(2 * settings.components, 2 * bins))
+        self.register_buffer("basis", torch.zeros(settings.components, 2 * bins))
+        self.register_buffer("unaligned_basis", torch.zeros(settings.components * protocol.padded, 2 * bins))
         self.register_buffer("bands", torch.zeros(settings.bands, bins))
         self.identity = nn.Embedding(count, 2 * settings.bands)
-        sizes = 2 * count, 2 * settings.components, 4 * settings.bands, 5 + 4 * _OCTAVES
+        sizes = [2 * count + 1, settings.components, 4 * settings.bands]
+        sizes += [4 + 4 * _OCTAVES, settings.components] if protocol.padded else []
         self.readers = nn.ModuleList(nn.Linear(size, width) for size in sizes)
+        self.tokens, self.channels = len(sizes), width
 
     def forward(self, strain: Tensor, lengths: Tensor) -> Tensor:
-        views = zip(*map(self.describe, strain.split(64), lengths.split(64)), strict=True)  # 64 stay in cache
-        scores, aligned, residual, best, placement = map(torch.cat, views)
-        features = scores, aligned, torch.cat([residual, self.identity(best)], dim=1), placement
+        size = _CHUNK if strain.is_cpu else len(strain)
+        pieces = map(self.describe, strain.split(size), lengths.split(size))
+        best, *features = map(torch.cat, zip(*pieces, strict=True))
+        features[2] = torch.cat([features[2], self.identity(best)], dim=1)
         return F.gelu(torch.stack([read(x) for read, x in zip(self.readers, features, strict=True)], dim=1))
 
     def pool(self, mask: Tensor) -> Tensor:
         return mask.any(dim=1, keepdim=True).expand(-1, self.tokens)  # every token sees the whole window
 
     @torch.no_grad()
-    def describe(self, strain: Tensor, lengths: Tensor) -> tuple[Tensor, ...]:
-        white = self._anchored(strain, lengths)
-        snr, best, lag = self._search(white)
+    def describe(self, strain: Tensor, lengths: Tensor) -> list[Tensor]:
+        """The best template's index, then the features of each token, all of order 1."""
+        white = noise.whiten(strain, self.whitening)
+        anchored = self._anchored(white, lengths)
+        snr, best, lag = self._search(anchored)
         with torch.autocast(strain.device.type, enabled=False):
-            time = self.peaks[best] + lag
-            template = torch.view_as_complex(self.templates[best])
-            aligned = white * noise.phase_ramp(-time, torch.zeros_like(time), self.frequencies)
+            time, template = self.peaks[best] + lag, torch.view_as_complex(self.templates[best])
+            aligned = anchored * noise.phase_ramp(-time, torch.zeros_like(time), self.frequencies)
             overlap = (aligned * template.conj()).sum(dim=1, keepdim=True)
             turn, loudness = overlap.sgn(), overlap.abs()
             aligned *= turn.conj()
             unexplained = torch.view_as_real((aligned - loudness * template) * template.sgn().conj())
             below = (snr - snr.amax(dim=1, keepdim=True)) / loudness.clamp(min=1)
-            place = torch.stack([time, lengths / self.protocol.sample_rate], dim=1) / self.protocol.duration
-            waves = (place[..., None] * math.pi * 2 ** torch.arange(_OCTAVES, device=place.device)).flatten(1)
-            return (
-                torch.cat([1 + 4 * below, 2 * (20 * below).exp()], dim=1),
-                torch.view_as_real(aligned).flatten(1) @ self.basis.T,
+            features = [
+                torch.cat([1 + 4 * below, 2 * (20 * below).exp(), loudness.log1p()], dim=1),
+                _flat(aligned) @ self.basis.T,
                 (self.bands @ unexplained).flatten(1),
-                best,
-                torch.cat(
-                    [4 * place - 2, loudness.log1p(), turn.real, turn.imag, waves.sin(), waves.cos()], dim=1
-                ),
-            )
+            ]
+            if self.protocol.padded:
+                features += [self._placement(time, turn, lengths), _flat(white) @ self.unaligned_basis.T]
+        return [best, *features]
 
-    def _anchored(self, strain: Tensor, lengths: Tensor) -> Tensor:
-        """The whitened spectrum, with padded strain moved to the window's end."""
-        white = noise.whiten(strain, self.whitening)
+    def _placement(self, time: Tensor, turn: Tensor, lengths: Tensor) -> Tensor:
+        place = torch.stack([time / self.protocol.duration, lengths / self.protocol.samples], dim=1)
+        waves = (place[..., None] * math.pi * 2 ** torch.arange(_OCTAVES, device=place.device)).flatten(1)
+        return torch.cat([4 * place - 2, turn.real, turn.imag, waves.sin(), waves.cos()], dim=1)
+
+    def _anchored(self, white: Tensor, lengths: Tensor) -> Tensor:
+        """Padded strain, moved to the window's end: that is always near the merger."""
         if not self.protocol.padded:
             return white
         delay = (self.protocol.samples - lengths) / self.protocol.sample_rate
@@ -112,9 +120,12 @@ class MatchedFilters(FrontEnd):
 
     @torch.no_grad()
     def fit(self, clean: Tensor, lengths: Tensor) -> None:
-        """Draw each template from the signals that the earlier ones match poorly; then find the components."""
-        white = self._anchored(clean, lengths)
+        """Draw each template from the signals that earlier ones match poorly; then find the components."""
+        white = noise.whiten(clean, self.whitening)
         white /= noise.optimal_snr(white)[:, None]
+        if self.protocol.padded:
+            _fit_basis(self.unaligned_basis, white)
+        white = self._anchored(white, lengths)
         centred, peaks = self._centred(white)
         series = noise.white_series(white[:, : self.taps // 2 + 1])
         spectra, match = torch.fft.rfft(F.normalize(series)), torch.zeros(len(white))
@@ -126,7 +137,8 @@ class MatchedFilters(FrontEnd):
             self.kernels[index :: len(self.templates)] = torch.view_as_real(analytic).T
             overlaps = torch.fft.ifft(2 * spectra * spectra[pick].conj(), self.taps)[:, lags]
             match = torch.maximum(match, torch.view_as_real(overlaps).square().sum(-1).amax(dim=1).sqrt())
-        self._fit_components(centred)
+        _fit_basis(self.basis, centred)
+        self._fit_bands(centred)
 
     def _centred(self, white: Tensor) -> tuple[Tensor, Tensor]:
         """Spectra moved so that their envelope peaks at time 0 with phase 0, and how far they moved."""
@@ -137,12 +149,20 @@ class MatchedFilters(FrontEnd):
         phase = envelope[torch.arange(len(white)), index].angle()
         return white * noise.phase_ramp(-peaks, -phase, self.frequencies), peaks
 
-    def _fit_components(self, centred: Tensor) -> None:
-        flat = torch.view_as_real(centred).flatten(1)
-        variance, directions = torch.linalg.eigh((flat.T @ flat).double() / len(flat))
-        count = min(len(self.basis), len(variance))
-        self.basis[:count] = (directions / (1 + 100 * variance).sqrt()).T.flip(0)[:count]  # near 1 at SNR 10
-        # Bands of equal width in the integral of the signals' amplitude, each with unit noise.
+    def _fit_bands(self, centred: Tensor) -> None:
+        """Bands of equal width in the integral of the signals' amplitude, each with unit noise."""
         amplitude = centred.abs().square().mean(dim=0).sqrt()
         band = (len(self.bands) * amplitude.cumsum(0) / amplitude.sum()).long().clamp(max=len(self.bands) - 1)
         self.bands.copy_(F.normalize(F.one_hot(band, len(self.bands)).T * amplitude))
+
+
+def _flat(spectra: Tensor) -> Tensor:
+    return torch.view_as_real(spectra).flatten(1)
+
+
+def _fit_basis(basis: Tensor, spectra: Tensor) -> None:
+    """The principal components of unit-norm spectra, scaled to give coefficients near 1 at SNR 10."""
+    flat = _flat(spectra)
+    variance, directions = torch.linalg.eigh((flat.T @ flat).double() / len(flat))
+    count = min(len(basis), len(variance))
+    basis[:count] = (directions / (1 + 100 * variance).sqrt()).T.flip(0)[:count]

@@ -36,7 +36,7 @@ class MinMax(nn.Module):
 
 
 class Quantiles(nn.Module):
-    """A median and central intervals at `LEVELS`, as `(n, 1 + 2 levels, parameters)`: median, lowers, uppers."""
+    """Central intervals at `LEVELS`, as `(n, 1 + 2 levels, parameters)`: median, lowers, uppers."""
 
     probabilities: Tensor
     stretch: Tensor
@@ -60,7 +60,7 @@ class Quantiles(nn.Module):
         return pinball[:, 0].mean() + pinball[:, 1:].mean()
 
     def calibrate(self, quantiles: Tensor, truth: Tensor) -> None:
-        """Split-conformal: find the stretch about the median at which intervals hold their share of `truth`."""
+        """Split-conformal: the stretch about the median at which intervals hold their share of `truth`."""
         reach = (truth[:, None] - quantiles[:, :1]) / (quantiles[:, 1:] - quantiles[:, :1])
         needed = reach.nan_to_num(0).unflatten(1, (2, -1)).amax(dim=1)
         for index, level in enumerate(LEVELS):

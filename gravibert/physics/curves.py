@@ -62,6 +62,9 @@ def read_curve(path: Path) -> Curve:
     rows = np.array(_rows(path)).reshape(-1, 2)
     frequencies, values = rows[rows[:, 0] > 0][np.argsort(rows[rows[:, 0] > 0, 0])].T
     require(len(frequencies) > 1 and (values > 0).any(), f"{path} has no rows of frequency and noise level")
+    clashes = (np.diff(frequencies) == 0) & ~np.isclose(values[1:], values[:-1], atol=0, equal_nan=True)
+    if clashes.any():
+        raise InputError(f"{path} has two values at {frequencies[clashes.argmax()]:g} Hz; is it two curves?")
     best = values[values > 0].min()
     require(
         1e-56 < best < 1e-34 or 1e-28 < best < 1e-17,

@@ -39,10 +39,14 @@ def optimal_snr(white: Tensor) -> Tensor:
 
 
 def white_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
-    """Whitened spectra of stationary Gaussian noise, by Box-Muller: twice the speed of `randn`."""
-    radius, angle = torch.from_numpy(rng.random((2, *shape), dtype=np.float32))
-    radius.neg_().log1p_().mul_(-2).sqrt_()
-    angle.mul_(2 * math.pi)
+    """Whitened spectra of stationary Gaussian noise.
+
+    Box-Muller on the generator's raw words is thrice as fast as `randn`, and the same in every numpy.
+    """
+    words = rng.bit_generator.random_raw(math.prod(shape)).view(np.int32)
+    radius, angle = torch.from_numpy(words).view(2, *shape).float()
+    radius.abs_().add_(0.5).mul_(2**-31).log_().mul_(-2).sqrt_()
+    angle.mul_(math.pi * 2**-31)
     return torch.complex(angle.cos().mul_(radius), angle.sin().mul_(radius))
 
 

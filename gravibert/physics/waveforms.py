@@ -83,8 +83,8 @@ def generate(approximant: str, binary: Binary, sample_rate: float, start_frequen
     except (RuntimeError, ValueError) as error:
         raise InputError(
             f"{approximant} cannot make masses {binary.mass_1:g} + {binary.mass_2:g} with spins"
-            f" {binary.chi_1:.2g}, {binary.chi_2:.2g} at {sample_rate:g} Hz ({error}): they may lie outside its"
-            " range, or ring above the Nyquist frequency; narrow the ranges or raise protocol.sample_rate"
+            f" {binary.chi_1:.2g}, {binary.chi_2:.2g} at {sample_rate:g} Hz ({error}): they may lie outside"
+            " its range, or ring above the Nyquist frequency; narrow the ranges or raise protocol.sample_rate"
         ) from None
     finally:
         lal.ClobberDebugLevel(level)

@@ -18,14 +18,15 @@ _LONG = 6 * 3600  # seconds on a CPU, past which the user is told of quicker way
 _ADVICE = """\
 That is long for a CPU. Ctrl-C stops it, and the same command resumes it. Instead, you could run
   python -m gravibert.train +experiment=quickstart               every stage, in a few minutes
-  python -m gravibert.train +experiment=fast budget_minutes=15   the most accurate model, in the time you give it
+  python -m gravibert.train +experiment=fast budget_minutes=15   the most accurate model for that time
 or add model=compact to this command, or run it on a GPU."""
 
 
 def announce_training(task: Task, dataset: Dataset, device: torch.device) -> None:
     settings, counts = task.settings, dataset.counts
     parameters = sum(each.numel() for each in task.parameters())
-    what = f"Training: model '{settings.model.name}' of {parameters:,} parameters, on the {device.type.replace('cuda', 'gpu').upper()}"
+    where = "CPU" if device.type == "cpu" else "GPU"
+    what = f"Training: model '{settings.model.name}' of {parameters:,} parameters, on the {where}"
     if settings.budget_minutes:
         log.info("%s, for %s", what, duration(60 * settings.budget_minutes))
         return

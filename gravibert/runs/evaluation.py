@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 def evaluate(settings: Evaluate) -> Path:
     """Score the checkpoint, and return the run's folder."""
     checkpoint = read_checkpoint(settings.checkpoint or "")
-    predictor = Predictor(checkpoint, settings.trainer.accelerator, settings.trainer.precision)
+    predictor = Predictor(checkpoint, settings.trainer)
     own, protocol = checkpoint.protocol, settings.protocol or checkpoint.protocol
     require(
         (own.name, own.samples, own.sample_rate) == (protocol.name, protocol.samples, protocol.sample_rate),

@@ -25,7 +25,7 @@ def register(settings: Train, folder: Path) -> None:
 
 
 def find(settings: Train, overrides: Sequence[str] = ()) -> Path:
-    """The best checkpoint of the longest pretraining with this model, protocol and SNR, on `settings.source`."""
+    """The best checkpoint of the longest pretraining of this model, protocol and SNR on `source`."""
     source = replace(settings, **{key: value for key, value in asdict(settings.source).items() if value})
     noted = [Path(note.read_text(encoding="utf-8")) for note in sorted(_shelf(source).glob("*.txt"))]
     runs = [run for run in noted if (run / "metrics.json").exists() and (run / "best.ckpt").exists()]

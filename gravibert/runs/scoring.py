@@ -12,7 +12,7 @@ from gravibert.checkpoint import read_checkpoint
 from gravibert.console import track
 from gravibert.data.signals import Dataset, Signals
 from gravibert.files import stamp, write_json
-from gravibert.nn.hardware import choose_device
+from gravibert.nn.hardware import choose_device, describe
 from gravibert.parameters import PARAMETERS
 from gravibert.physics import noise
 from gravibert.predictor import Predictor
@@ -35,8 +35,10 @@ _LATENTS = [f"latent_{index}" for index in range(4)]  # the channels that are ke
 def score_training(task: Task, dataset: Dataset, folder: Path, progress: Progress) -> dict[str, Any]:
     """Test the run's best checkpoint."""
     best, steps = read_checkpoint(folder), progress.history[-1]["step"]
+    trainer = task.settings.trainer
     facts = {
         "train_seconds": progress.seconds,
+        "hardware": describe(choose_device(trainer.accelerator), trainer.precision),
         "steps": steps,
         "signals_seen": steps * min(task.settings.optim.batch_size, dataset.counts["train"]),
         "best_step": best.content["global_step"],
@@ -45,7 +47,7 @@ def score_training(task: Task, dataset: Dataset, folder: Path, progress: Progres
     if isinstance(task, Pretraining):
         best.restore(task.network)
         return finish(folder, *_predict_latents(task, dataset.open("test")), facts, task.record)
-    predictor = Predictor(best, task.settings.trainer.accelerator, task.settings.trainer.precision)
+    predictor = Predictor(best, trainer)
     return finish(folder, *predict(predictor, dataset, task.settings), facts, task.record)
 
 

@@ -16,7 +16,7 @@ _PATIENCE = 30  # seconds to wait for the server
 
 
 def choose_mode(requested: str) -> str:
-    """A key counts if it is in `WANDB_API_KEY`, or where `wandb login` left it. `WANDB_MODE` can keep a run local."""
+    """A key is in `WANDB_API_KEY`, or where `wandb login` left it. `WANDB_MODE` can keep a run local."""
     if requested != "auto":
         return requested
     if (mode := os.environ.get("WANDB_MODE")) in ("offline", "disabled"):

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from gravibert.nn.hardware import uses_bf16
 from gravibert.settings import Optim
 
 
@@ -22,13 +23,14 @@ def lr_factor(progress: float, warmup: float) -> float:
 
 
 def make_optimizer(network: nn.Module, optim: Optim) -> torch.optim.Optimizer:
-    if optim.name == "muon":
+    """`auto` is Muon where the hardware has bfloat16, which Muon computes in, and else AdamW."""
+    if optim.name == "muon" or (optim.name == "auto" and uses_bf16(next(network.parameters()).device)):
         return MuonAdamW(network, optim)
     return torch.optim.AdamW(network.parameters(), optim.lr, weight_decay=optim.weight_decay)
 
 
 class MuonAdamW(torch.optim.Optimizer):
-    """torch's Muon for the hidden linear layers and its AdamW for the rest, as the one optimiser Lightning wants."""
+    """torch's Muon for the hidden linear layers and its AdamW for the rest, as one optimiser."""
 
     def __init__(self, network: nn.Module, optim: Optim) -> None:
         hidden = [m.weight for m in network.modules() if isinstance(m, nn.Linear) and m.out_features >= 32]

@@ -1,5 +1,6 @@
 """Self-supervised pretraining on masked latents (section 4.2 of the paper)."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class Pretraining(Task):
     def __init__(self, settings: Train, record: dict[str, Any] | None = None) -> None:
         super().__init__(settings, record)
         self.network = LatentPredictor(settings.model, settings.protocol)
-        self.target_variance = MeanMetric(nan_strategy="disable")
+        self.target_variance = MeanMetric(nan_strategy=math.nan)
 
     def latents(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Predicted and target tokens, under the masks that the batch's seed draws."""

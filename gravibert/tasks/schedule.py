@@ -1,4 +1,4 @@
-"""The course of a training run, by steps or by the clock: learning rate, validations, checkpoints and the end."""
+"""The course of a run, by steps or by the clock: learning rate, validations, checkpoints and the end."""
 
 import math
 import time

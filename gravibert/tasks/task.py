@@ -27,7 +27,7 @@ class Task(LightningModule):
         super().__init__()
         self.settings, self.record = settings, record or essential(settings)
         self.automatic_optimization = False  # a step may take several passes, and stays one step
-        self.val_loss = MeanMetric(nan_strategy="disable")
+        self.val_loss = MeanMetric(nan_strategy=torch.nan)  # "disable" would also drop the weights
 
     @property
     def backbone(self) -> Backbone:
@@ -45,6 +45,10 @@ class Task(LightningModule):
             self.backbone.extractor.fit(
                 training.clean(rows), torch.from_numpy(training.waveforms.lengths[rows])
             )
+
+    def setup(self, stage: str) -> None:
+        if self.settings.trainer.compile:
+            self.network.compile()  # in place, so that checkpoints keep their keys
 
     def passes(self, batch: Batch) -> list[Batch]:
         """The batch in even parts that fit in memory."""

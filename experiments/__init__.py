@@ -1,0 +1,1 @@
+"""Scripts that measure gravibert, and what they measured."""

@@ -1,0 +1,1 @@
+"""`make benchmark`: each stage of GraviBERT, beside a plain baseline."""

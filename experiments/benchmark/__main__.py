@@ -1,0 +1,3 @@
+from experiments.benchmark.timing import main  # a new process cannot import from a package's __main__
+
+main()
