@@ -1,0 +1,134 @@
+"""The Gaussian-noise likelihood of a merger, for many parameter sets at once.
+
+`ln L = sum over detectors of Re<d|h> - <h|h> / 2`, relative to noise alone, with
+`<a|b> = 4 df sum conj(a) b / PSD`. No window factor is applied, as in bilby.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from gravibert.physics.detectors import EARTH_RADIUS_SECONDS, Direction, Network, mode_amplitudes
+from gravibert.physics.templates import REFERENCE_DISTANCE, Parameters, Templates
+
+TIME_STEP = 1 / 4096
+"""The spacing of the arrival times at which overlaps are tabulated."""
+
+_BATCH = 256
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The analysed stretch of data inside the analysed band, one row a detector."""
+
+    detectors: tuple[str, ...]
+    frequencies: np.ndarray
+    strain: np.ndarray
+    psd: np.ndarray
+    start_time: float
+
+    @property
+    def duration(self) -> float:
+        """In seconds."""
+        return 1 / float(self.frequencies[1] - self.frequencies[0])
+
+    @property
+    def weights(self) -> np.ndarray:
+        """`4 df / PSD`: each frequency's weight in an inner product."""
+        return 4 / self.duration / self.psd
+
+    @property
+    def noise_log_likelihood(self) -> float:
+        """`-<d|d> / 2`."""
+        return -(self.optimal_snr(self.strain) ** 2) / 2
+
+    def optimal_snr(self, signal: np.ndarray) -> float:
+        """`sqrt(<h|h>)` over the network."""
+        return float(np.linalg.norm(signal * np.sqrt(self.weights)))
+
+
+class Projector:
+    """Turns source parameters into what each detector of a segment would record."""
+
+    def __init__(self, segment: Segment, approximant: str, lightest: float) -> None:
+        self.segment = segment
+        self.network = Network(segment.detectors)
+        self.templates = Templates(approximant, segment.frequencies, lightest)
+
+    def signal(self, source: dict[str, float]) -> np.ndarray:
+        """One source's strain in each detector, in the layout of the segment's."""
+        parameters = {name: np.array([value]) for name, value in source.items()}
+        gains, delays = self.gains(*self.orientation(parameters), parameters["theta_jn"])
+        arrival = parameters["geocent_time"] - self.segment.start_time + delays
+        waveform = self.templates.exact(parameters)
+        shift = np.exp(-2j * np.pi * self.segment.frequencies * arrival)
+        return self.amplitude(parameters) * gains * waveform * shift
+
+    def orientation(self, parameters: Parameters) -> tuple[Direction, np.ndarray]:
+        """The direction and polarisation angle in the network's frame."""
+        return self.network.from_equatorial(
+            *(parameters[name] for name in ("ra", "dec", "psi", "geocent_time"))
+        )
+
+    def gains(
+        self, direction: Direction, psi: np.ndarray, theta_jn: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The complex factor on the face-on waveform, and the delay, a row a detector."""
+        patterns, delays = self.network.response(direction)
+        right, left = mode_amplitudes(np.cos(theta_jn), psi)
+        return patterns * right + patterns.conj() * left, delays
+
+    def amplitude(self, parameters: Parameters) -> np.ndarray:
+        """The complex factor that distance and phase put on a template."""
+        turn = np.exp(1j * self.templates.phase_multiple * parameters["phase"])
+        return REFERENCE_DISTANCE / parameters["luminosity_distance"] * turn
+
+
+class Likelihood(Projector):
+    """The likelihood ratio for mergers that reach the geocentre within `window` (GPS).
+
+    The data are folded once into `filters[detector, time, node]`, so that a template's overlap
+    at any arrival time is a short sum over its nodes. `times` count from the segment's start.
+    """
+
+    def __init__(
+        self, segment: Segment, approximant: str, lightest: float, window: tuple[float, float]
+    ) -> None:
+        super().__init__(segment, approximant, lightest)
+        self.window = (window[0] - segment.start_time, window[1] - segment.start_time)
+        margin = EARTH_RADIUS_SECONDS + 4 * TIME_STEP
+        self.times = np.arange(self.window[0] - margin, self.window[1] + margin, TIME_STEP)
+        shifts = np.exp(-2j * np.pi * np.outer(self.times, segment.frequencies))
+        basis = self.templates.interpolation
+        self.filters = np.array(
+            [shifts @ (row[:, None] * basis) for row in segment.strain.conj() * segment.weights]
+        )
+        self._splines = [make_interp_spline(self.times, rows, k=5) for rows in self.filters]
+        self._norm_weights = segment.weights @ basis
+
+    def __call__(self, parameters: Parameters) -> np.ndarray:
+        """`ln L` with nothing marginalised, for all eleven parameters."""
+        dh, hh = self.overlaps(parameters)
+        amplitude = self.amplitude(parameters)
+        return (amplitude * dh).real - np.abs(amplitude) ** 2 * hh / 2
+
+    def overlaps(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
+        """Complex `<d|h>` and `<h|h>` at zero phase and the reference distance."""
+        gains, delays = self.gains(*self.orientation(parameters), parameters["theta_jn"])
+        arrivals = parameters["geocent_time"] - self.segment.start_time + delays
+        if arrivals.min() < self.times[0] or arrivals.max() > self.times[-1]:
+            raise ValueError("geocent_time lies outside the likelihood's window")
+        dh, hh = np.empty(gains.shape, complex), np.empty(gains.shape)
+        for start in range(0, gains.shape[1], _BATCH):
+            rows = slice(start, start + _BATCH)
+            waveforms = self.templates({name: value[rows] for name, value in parameters.items()})
+            hh[:, rows] = self.norms(waveforms)
+            for detector, spline in enumerate(self._splines):
+                filters = spline(arrivals[detector, rows])
+                dh[detector, rows] = np.einsum("ij,ij->i", filters, waveforms)
+        return np.sum(gains * dh, axis=0), np.sum(np.abs(gains) ** 2 * hh, axis=0)
+
+    def norms(self, waveforms: np.ndarray) -> np.ndarray:
+        """`<h|h>` of templates, a row a detector."""
+        return self._norm_weights @ (waveforms.real**2 + waveforms.imag**2).T

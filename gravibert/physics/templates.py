@@ -1,0 +1,198 @@
+"""Face-on waveforms of aligned-spin, (2,2)-only models, from a few hundred frequencies.
+
+Such a model has one complex function of frequency for each pair of masses and spins. Distance,
+orientation and phase only multiply it, which is what lets the likelihood marginalise them.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+
+import lal
+import lalsimulation as lalsim
+import numpy as np
+from scipy.interpolate import make_interp_spline
+
+from gravibert.errors import InputError, require, suggest
+
+Parameters = Mapping[str, np.ndarray]
+"""Equally long arrays under bilby's parameter names."""
+
+INTRINSIC = ("chirp_mass", "mass_ratio", "chi_1", "chi_2")
+REFERENCE_DISTANCE = 1000.0
+"""Templates are made at this distance, in Mpc."""
+REFERENCE_FREQUENCY = 20.0
+
+_METRES = REFERENCE_DISTANCE * 1e6 * lal.PC_SI
+_NODES_PER_CYCLE = 8
+_INTERPOLATION_TOLERANCE = 2e-3
+_ADVICE = "use one such as IMRPhenomD or IMRPhenomXAS"
+
+
+def component_masses(parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
+    """`mass_1` and `mass_2` from `chirp_mass` and `mass_ratio`."""
+    ratio = parameters["mass_ratio"]
+    mass_1 = parameters["chirp_mass"] * (1 + ratio) ** 0.2 / ratio**0.6
+    return mass_1, mass_1 * ratio
+
+
+def chirp_time(chirp_mass: float, frequency: float) -> float:
+    """Seconds from a frequency to the merger, to leading order.
+
+    >>> round(chirp_time(30.0, 20.0), 2)
+    0.75
+    """
+    return 5 / 256 * (chirp_mass * lal.MTSUN_SI) ** (-5 / 3) * (np.pi * frequency) ** (-8 / 3)
+
+
+class Templates:
+    """A LAL approximant on evenly spaced `frequencies`, for chirp masses from `lightest` up.
+
+    Calling it gives waveforms at the `nodes` only; `interpolation` is the matrix that takes
+    those to every frequency. Nodes are as dense as the longest signal needs. A model that does
+    not interpolate well, say for a sharp cut-off, has every frequency as a node.
+    """
+
+    def __init__(self, approximant: str, frequencies: np.ndarray, lightest: float) -> None:
+        self.approximant = approximant
+        self.frequencies = frequencies
+        self._model = _aligned_spin_model(approximant)
+        self._step = float(frequencies[1] - frequencies[0])
+        self.phase_multiple = self._probe_phase_multiple()
+        self.nodes = frequencies[_node_indices(frequencies, lightest)]
+        self.interpolation = make_interp_spline(self.nodes, np.eye(len(self.nodes)), k=5)(frequencies)
+        self._sequence = lal.CreateREAL8Vector(len(self.nodes))
+        self._sequence.data = self.nodes
+        self._generate = self._at_nodes
+        if not self._interpolates(lightest):
+            self.nodes, self.interpolation = frequencies, np.eye(len(frequencies))
+            self._generate = self._everywhere
+
+    def __call__(self, parameters: Parameters) -> np.ndarray:
+        """Face-on `h+` at zero phase and the reference distance, shape `(n, nodes)`."""
+        return self._each(self._generate, parameters)
+
+    def exact(self, parameters: Parameters) -> np.ndarray:
+        """The same at every frequency, straight from LAL."""
+        return self._each(self._everywhere, parameters)
+
+    def _each(self, generate: Callable[..., np.ndarray], parameters: Parameters) -> np.ndarray:
+        binaries = np.column_stack([*component_masses(parameters), parameters["chi_1"], parameters["chi_2"]])
+        waveforms = []
+        with quiet_lal():
+            for binary in binaries.tolist():
+                try:
+                    waveforms.append(generate(*binary))
+                except RuntimeError as error:
+                    source = "masses {:.1f} + {:.1f} with spins {:.2f}, {:.2f}".format(*binary)
+                    raise InputError(
+                        f"{self.approximant} fails at {source} ({error}); narrow the prior"
+                    ) from None
+        return np.array(waveforms)
+
+    def _at_nodes(self, mass_1: float, mass_2: float, chi_1: float, chi_2: float) -> np.ndarray:
+        plus, _ = lalsim.SimInspiralChooseFDWaveformSequence(
+            0.0, mass_1 * lal.MSUN_SI, mass_2 * lal.MSUN_SI, 0.0, 0.0, chi_1, 0.0, 0.0, chi_2,
+            REFERENCE_FREQUENCY, _METRES, 0.0, None, self._model, self._sequence,
+        )  # fmt: skip
+        return plus.data.data
+
+    def _everywhere(self, mass_1: float, mass_2: float, chi_1: float, chi_2: float) -> np.ndarray:
+        return self._polarisations((mass_1, mass_2, chi_1, chi_2), 0.0, 0.0)[0]
+
+    def _polarisations(self, binary: tuple[float, ...], tilt: float, phase: float) -> np.ndarray:
+        mass_1, mass_2, chi_1, chi_2 = binary
+        low, high = float(self.frequencies[0]), float(self.frequencies[-1])
+        both = lalsim.SimInspiralChooseFDWaveform(
+            mass_1 * lal.MSUN_SI, mass_2 * lal.MSUN_SI, 0.0, 0.0, chi_1, 0.0, 0.0, chi_2,
+            _METRES, tilt, phase, 0.0, 0.0, 0.0,
+            self._step, low, high + self._step, REFERENCE_FREQUENCY, None, self._model,
+        )  # fmt: skip
+        result = np.zeros((2, len(self.frequencies)), complex)
+        for row, series in zip(result, both, strict=True):
+            band = series.data.data[round(low / self._step) :][: len(row)]
+            row[: len(band)] = band
+        return result
+
+    def _probe_phase_multiple(self) -> int:
+        """The `m` in `exp(i m phase)`. Refuses a model that orientation does more to."""
+        binary, tilt, phase = (30.0, 10.0, 0.3, -0.2), 1.0, 0.4
+        try:
+            with quiet_lal():
+                face_on = self._everywhere(*binary)
+                tilted = self._polarisations(binary, tilt, phase)
+        except RuntimeError as error:
+            raise InputError(
+                f"LAL cannot make {self.approximant} here ({error}): it may need data files"
+            ) from error
+        expected = np.outer([(1 + np.cos(tilt) ** 2) / 2, -1j * np.cos(tilt)], face_on)
+        for multiple in (2, -2):
+            if _relative_error(expected * np.exp(1j * multiple * phase), tilted) < 1e-4:
+                return multiple
+        raise InputError(
+            f"{self.approximant} is not a (2,2)-only model in LAL's phase convention, so its "
+            f"phase cannot be marginalised; {_ADVICE}"
+        )
+
+    def _interpolates(self, lightest: float) -> bool:
+        """Whether the nodes reproduce LAL's full waveform for the longest and a short signal."""
+        extremes = {
+            "chirp_mass": lightest * np.array([1.0, 1.0, 3.0]),
+            "mass_ratio": np.array([1.0, 0.2, 0.5]),
+            "chi_1": np.array([0.8, 0.8, -0.5]),
+            "chi_2": np.array([0.8, 0.0, 0.5]),
+        }
+        try:
+            pairs = zip(self(extremes) @ self.interpolation.T, self.exact(extremes), strict=True)
+        except InputError:  # LAL has no form of this model for chosen frequencies
+            return False
+        return all(_relative_error(*pair) < _INTERPOLATION_TOLERANCE for pair in pairs)
+
+
+def _aligned_spin_model(name: str) -> int:
+    """LAL's number for a model, which is refused if its name or its registry entry rules it out."""
+    known = {
+        lalsim.GetStringFromApproximant(model): model
+        for model in range(lalsim.NumApproximants)
+        if lalsim.SimInspiralImplementedFDApproximants(model)
+    }
+    spelt = next((each for each in known if each.lower() == name.lower()), None)
+    if spelt is None:
+        raise InputError(f"{name} is not a frequency-domain approximant of LAL{suggest(name, known)}")
+    with quiet_lal():
+        aligned = (
+            lalsim.SimInspiralGetSpinSupportFromApproximant(known[spelt]) == lalsim.SIM_INSPIRAL_ALIGNEDSPIN
+        )
+    require(aligned, f"{name} is not an aligned-spin model; {_ADVICE}")
+    require("HM" not in spelt, f"{name} has higher modes, so its phase cannot be marginalised; {_ADVICE}")
+    require(not re.search("Tid|NSBH|v4T", spelt), f"{name} is a model of neutron stars; {_ADVICE}")
+    return known[spelt]
+
+
+def _node_indices(frequencies: np.ndarray, lightest: float) -> np.ndarray:
+    """A waveform's phase turns once in `1 / duration` Hz, where duration is its time to merger.
+
+    The added `3 / f` seconds cover the merger and ringdown of heavier binaries.
+    """
+    step, last = frequencies[1] - frequencies[0], len(frequencies) - 1
+    indices = [0]
+    while indices[-1] < last:
+        frequency = frequencies[indices[-1]]
+        duration = 1.2 * chirp_time(lightest, frequency) + 3 / frequency
+        indices.append(indices[-1] + max(1, int(1 / (_NODES_PER_CYCLE * duration * step))))
+    return np.minimum(indices, last)
+
+
+def _relative_error(value: np.ndarray, truth: np.ndarray) -> float:
+    return float(np.linalg.norm(value - truth) / np.linalg.norm(truth))
+
+
+@contextmanager
+def quiet_lal() -> Iterator[None]:
+    """Keep LAL from printing an error that is about to be reported in plain words."""
+    level = lal.GetDebugLevel()
+    lal.ClobberDebugLevel(0)
+    try:
+        yield
+    finally:
+        lal.ClobberDebugLevel(level)
