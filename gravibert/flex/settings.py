@@ -1,0 +1,94 @@
+"""FLEX's settings. The defaults are the fast cycle; `conf/flex/published.yaml` has the talk's."""
+
+from dataclasses import dataclass, field, fields
+
+from gravibert.errors import require
+
+
+def _check(
+    settings: object, prefix: str, may_be_zero: tuple[str, ...] = (), **choices: tuple[str, ...]
+) -> None:
+    """Numbers must be positive, and words among their choices."""
+    for name in (each.name for each in fields(settings)):  # type: ignore[arg-type]
+        value = getattr(settings, name)
+        if name in choices:
+            require(
+                value in choices[name], f"{prefix}{name} must be {' or '.join(choices[name])}, not '{value}'"
+            )
+        elif type(value) in (int, float):
+            require(value > 0 or (value == 0 and name in may_be_zero), f"{prefix}{name} cannot be {value}")
+
+
+@dataclass
+class Design:
+    """Where the true likelihood is evaluated before the first training."""
+
+    method: str = "nested"  # or the talk's annealed 'kde'
+    prior_calls: int = 3000
+    stage_calls: int | None = None  # None: 400, and more beyond four parameters
+    calls: int = 150_000  # in all; 'nested' stops once it has resolved the posterior
+
+    def __post_init__(self) -> None:
+        _check(self, "flex.design.", method=("nested", "kde"))
+        require(self.prior_calls >= 100, "flex.design.prior_calls must be at least 100")
+        require((self.stage_calls or 100) >= 100, "flex.design.stage_calls must be at least 100")
+
+
+@dataclass
+class Training:
+    """The surrogate and how it is fitted."""
+
+    width: int = 48
+    blocks: int = 3
+    guided: bool = True  # also feed it whitened coordinates and a rough posterior density
+    loss: str = (
+        "log"  # Huber loss on ln L, compressed far below the posterior; or 'linear': squared error of L
+    )
+    optimiser: str = "adam"
+    learning_rate: float = 6e-3
+    batch_size: int = 256
+    epochs: int = 50
+    restarts: int = 1  # periods of the cosine schedule
+    l1: float = 0.0
+
+    def __post_init__(self) -> None:
+        _check(self, "flex.training.", ("l1",), loss=("log", "linear"), optimiser=("adam", "adamax"))
+
+
+@dataclass
+class Chains:
+    """Parallel tempering, for `sampler=eryn`. Each temperature is twice the last."""
+
+    temperatures: int = 10
+    walkers: int = 100
+    steps: int = 2000
+
+    def __post_init__(self) -> None:
+        _check(self, "flex.chains.")
+
+
+@dataclass
+class Settings:
+    """One run of the cycle."""
+
+    design: Design = field(default_factory=Design)
+    training: Training = field(default_factory=Training)
+    sampler: str = "importance"  # or 'eryn'
+    chains: Chains = field(default_factory=Chains)
+    check_samples: int = 1000
+    samples: int = 8000  # of the fresh draw that confirms the check and becomes the result
+    min_ess_fraction: float = 0.5
+    scouts: int = 8  # searches for modes that the surrogate lacks
+    max_missed_mass: float = 0.01
+    retrain_calls: int = 1000  # from the surrogate, half of them at retrain_temperature
+    retrain_temperature: float = 4.0
+    refine_stages: int = 4  # of the design, after a failed cycle
+    max_cycles: int = 8
+    max_calls: int = 300_000
+
+    def __post_init__(self) -> None:
+        _check(self, "flex.", ("scouts", "refine_stages"), sampler=("importance", "eryn"))
+        require(self.min_ess_fraction < 1, "flex.min_ess_fraction must be below 1")
+        require(
+            min(self.samples, self.check_samples) >= 100, "flex.samples and check_samples must be 100 or more"
+        )
