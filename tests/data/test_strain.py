@@ -1,0 +1,150 @@
+"""Real strain: the files that people have, and the segment made of them."""
+
+import gzip
+from dataclasses import replace
+
+import h5py
+import numpy as np
+import pytest
+from gwpy.timeseries import TimeSeries
+from scipy import signal
+
+from gravibert.data.segment import Layout, make_segment
+from gravibert.data.strain import Strain, read_strains
+from gravibert.errors import InputError
+from gravibert.physics.curves import Curve
+
+START, RATE, SIGMA = 1_000_000_000, 1024, 1e-21
+NOISE = Strain("L1", np.random.default_rng(0).normal(0, SIGMA, 32 * RATE), START, RATE, "noise.hdf5")
+LAYOUT = Layout(START + 16.4, maximum_frequency=400)
+GWOSC_HEADER = (
+    f"# strain for L1\n# This file has {RATE} samples per second\n# starting GPS {START} duration 2\n"
+)
+
+
+def series(values=NOISE.values[: 2 * RATE], name="L1:GWOSC-STRAIN"):
+    return TimeSeries(values, t0=START, sample_rate=RATE, name=name, channel=name)
+
+
+def text(pattern="{:.9f} {:.17g}\n"):
+    return "".join(pattern.format(*row) for row in zip(series().times.value, series().value, strict=True))
+
+
+def write_gwosc(path):
+    with h5py.File(path, "w") as file:
+        file["meta/Detector"], file["strain/Strain"] = "L1", series().value
+        file["strain/Strain"].attrs.update(Xstart=START, Xspacing=1 / RATE, Xunits="second", Yunits="")
+
+
+def flat_curve(level=1.0):
+    return Curve("flat.txt", np.array([1.0, 1000.0]), np.full(2, level * SIGMA * np.sqrt(2 / RATE)))
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.hdf5", write_gwosc),
+        ("a.h5", lambda path: series().write(path)),
+        ("a.H5", lambda path: series().astype("float32").write(path, format="hdf5")),
+        ("a.gwf", lambda path: series().write(str(path))),
+        ("a_L1.txt", lambda path: series().write(path)),
+        (
+            "l1.csv",
+            lambda path: path.write_text(
+                "\ufefftime,strain\r\n" + text("{:.6f},{:.9e}\r\n") + ",\r\n", "utf-8"
+            ),
+        ),
+        ("a.dat", lambda path: path.write_text("L1 data\n\n" + text('"{:.6f}";"{:.9E}"\n'))),
+        ("a.txt.gz", lambda path: path.write_bytes(gzip.compress((GWOSC_HEADER + text("{1}\n")).encode()))),
+    ],
+)
+def test_every_format_gives_the_same_strain(tmp_path, name, write):
+    write(tmp_path / name)
+    (strain,) = read_strains([tmp_path / name], START + 1)
+    assert (strain.detector, strain.start, strain.rate, strain.values.dtype) == (
+        "L1",
+        START,
+        RATE,
+        np.float64,
+    )
+    np.testing.assert_allclose(strain.values, series().value, rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.hdf5", "not HDF5", "cannot be read as strain"),
+        ("L1.txt", "", "no rows of numbers"),
+        ("a.txt", text(), "which detector"),
+        ("L1.txt", text("{1}\n"), "add a first column of GPS times"),
+        ("L1.txt", GWOSC_HEADER + text("{1}\n")[:9000].rsplit("\n", 1)[0], "not the 2 s of its header"),
+        ("L1.txt", text("{:.2f} {}\n"), "too few digits"),
+        ("L1.txt", "".join(np.delete(text().splitlines(True), slice(512, 600))), "gap.*1000000000.499"),
+        ("L1.txt", text("{:.6f};{}\n").replace(".", ","), "decimal points"),
+        ("L1.txt", text("{:.6f} 1.5\n"), "calibrated strain"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_bad_file_is_refused_by_name_and_cause(tmp_path, name, content, cause):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(InputError, match=f"{name}.*{cause}"):
+        read_strains([tmp_path / name], START + 1)
+
+
+def test_channels_detectors_and_times_are_checked(tmp_path):
+    path = tmp_path / "both.hdf5"
+    for name in "H1:STRAIN", "L1:STRAIN":
+        series(name=name).write(path, append=True)
+    assert [s.detector for s in read_strains([path] * 2, START, channels=["L1:STRAIN", "H1:STRAIN"])] == [
+        "L1",
+        "H1",
+    ]
+    with pytest.raises(InputError, match="H1:STRAIN, L1:STRAIN; choose one with channels="):
+        read_strains([path], START)
+    with pytest.raises(InputError, match="L1 is given twice"):
+        read_strains([path] * 2, START, channels=["L1:STRAIN"] * 2)
+    with pytest.raises(InputError, match=r"covers GPS 1000000000\.0 to 1000000002\.0"):
+        read_strains([path], START + 5, channels=["L1:STRAIN"])
+
+
+def test_white_noise_has_its_psd_despite_a_glitch_and_a_gap():
+    values = NOISE.values.copy()
+    values[RATE], values[-RATE:] = 1e4 * SIGMA, np.nan
+    psd = make_segment([replace(NOISE, values=values)], [None], LAYOUT).psd
+    assert psd.mean() / (2 * SIGMA**2 / RATE) == pytest.approx(1, abs=0.25)
+    assert make_segment([NOISE], [None], LAYOUT).psd.mean() / (2 * SIGMA**2 / RATE) == pytest.approx(
+        1, abs=0.04
+    )
+
+
+def test_another_rate_and_an_offset_grid_give_the_same_spectrum():
+    faster = Strain(
+        "H1", signal.resample(NOISE.values, 128 * RATE)[1::2], START + 0.25 / RATE, 2 * RATE, "fast"
+    )
+    segment = make_segment([NOISE, faster], [flat_curve()] * 2, LAYOUT)
+    assert np.linalg.norm(segment.strain[0] - segment.strain[1]) < 2e-3 * np.linalg.norm(segment.strain[0])
+
+
+def test_loud_noise_below_the_band_does_not_leak_past_a_given_psd():
+    rumble = 1e5 * SIGMA * np.sin(2 * np.pi * 6.1 * np.arange(32 * RATE) / RATE)
+    segment = make_segment([replace(NOISE, values=NOISE.values + rumble)], [flat_curve()], LAYOUT)
+    assert -segment.noise_log_likelihood / segment.strain.size == pytest.approx(0.9375, abs=0.08)
+
+
+@pytest.mark.parametrize(
+    ("values", "curve", "cause"),
+    [
+        (NOISE.values[: 18 * RATE], None, "needs 1000000014.4 to 1000000018.4"),
+        (
+            np.where(np.arange(32 * RATE) // RATE == 15, np.nan, NOISE.values),
+            None,
+            "gap.*15.000 to 1000000016.000",
+        ),
+        (np.where(np.arange(32 * RATE) // RATE == 15, 0, NOISE.values), flat_curve(), "gap"),
+        (NOISE.values[: 20 * RATE], None, "too little data.*psd="),
+        (NOISE.values, flat_curve(0.1), "times the noise power of flat.txt"),
+    ],
+)
+def test_unusable_data_are_refused_by_cause(values, curve, cause):
+    with pytest.raises(InputError, match=f"noise.hdf5.*{cause}"):
+        make_segment([replace(NOISE, values=values)], [curve], LAYOUT)
