@@ -1,0 +1,2 @@
+# The default: the values in gravibert/flex/settings.py.
+{}

@@ -1,0 +1,47 @@
+"""What the scripts here share: where results go, and what is recorded of a run."""
+
+import json
+import resource
+import time
+from pathlib import Path
+from typing import Any
+
+from gravibert.events.analysis import Analysis, analyse
+from gravibert.files import write_json
+
+RESULTS = Path(__file__).parent / "results"
+IMAGES = Path(__file__).parents[2] / "docs" / "images"
+
+
+def load(name: str) -> dict[str, Any]:
+    path = RESULTS / f"{name}.json"
+    return json.loads(path.read_bytes()) if path.exists() else {}
+
+
+def keep(name: str, key: str, entry: dict[str, Any]) -> None:
+    """Add an entry to `results/<name>.json`, and show it."""
+    rounded = json.loads(json.dumps(entry), parse_float=lambda text: float(f"{float(text):.6g}"))
+    write_json(RESULTS / f"{name}.json", load(name) | {key: rounded})
+    print(key, rounded, flush=True)
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def measured_analysis(*args: Any, **kwargs: Any) -> tuple[Analysis, dict[str, Any]]:
+    """`analyse`, and its figures. The times include all set-up, and drawing the marginalised parameters."""
+    began = time.process_time()
+    analysis = analyse(*args, **kwargs)
+    posterior = analysis.flex.posterior
+    return analysis, {
+        "reason": analysis.reason,
+        "cycles": len(analysis.flex.cycles),
+        "ess_fraction": posterior.ess_fraction,
+        "effective_samples": posterior.effective_samples,
+        "log_bayes_factor": posterior.log_evidence,
+        "log_bayes_factor_error": posterior.log_evidence_error,
+        "likelihood_calls": analysis.likelihood_calls,
+        "seconds": analysis.seconds,
+        "cpu_seconds": time.process_time() - began,
+    }

@@ -1,0 +1,82 @@
+"""From the command's settings to the segment and prior that they describe."""
+
+import logging
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from gravibert.data.segment import USABLE_BAND, Layout, duration_for, make_segment
+from gravibert.data.strain import read_strains
+from gravibert.errors import require
+from gravibert.events.injection import add_noise, add_signal, design_curve, silent_segment
+from gravibert.events.priors import Priors, event_priors
+from gravibert.events.settings import Infer
+from gravibert.files import file_digest
+from gravibert.physics.curves import Curve, find_curve, read_curve
+from gravibert.physics.likelihood import Projector, Segment
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Event:
+    """`truth` is the injected source, if any; `files` names each file that was read, under its digest."""
+
+    gps: float
+    segment: Segment
+    priors: Priors
+    truth: dict[str, float] | None
+    files: dict[str, str]
+
+
+def load_event(settings: Infer) -> Event:
+    assert settings.gps is not None
+    prior_path = Path(settings.prior).expanduser() if settings.prior else None
+    priors = event_priors(settings.gps, prior_path)
+    duration = settings.duration or duration_for(priors["chirp_mass"].minimum, settings.minimum_frequency)
+    layout = Layout(settings.gps, duration, settings.minimum_frequency, settings.maximum_frequency)
+    paths = [Path(name).expanduser() for name in settings.strain]
+    curves = [read_curve(find_curve(name)) for name in settings.psd]
+    segment = _recorded(settings, paths, curves, layout) if paths else _simulated(settings, curves, layout)
+    segment, truth = _most_sensitive_first(segment), None
+    projector = Projector(
+        segment, settings.approximant, priors["chirp_mass"].minimum
+    )  # refuses a bad model early
+    if settings.injection:
+        source = asdict(settings.injection) | {"geocent_time": settings.gps}
+        del source["noise"], source["snr"]
+        segment, truth = add_signal(projector, source, settings.injection.snr)
+    read = [*paths, *(curve.path for curve in curves), *([prior_path] if prior_path else [])]
+    return Event(settings.gps, segment, priors, truth, {file_digest(path): path.name for path in read})
+
+
+def _recorded(settings: Infer, paths: list[Path], curves: list[Curve], layout: Layout) -> Segment:
+    strains = read_strains(paths, layout.gps, settings.detectors, settings.channels)
+    slowest = min(strains, key=lambda strain: strain.rate)
+    usable = int(USABLE_BAND * slowest.rate)
+    require(usable >= 2 * layout.minimum_frequency, f"{slowest.source} is sampled too slowly for this band")
+    if usable < layout.maximum_frequency:
+        log.info(
+            "The band ends at %d Hz, as %s has %d samples a second", usable, slowest.source, slowest.rate
+        )
+        layout = replace(layout, maximum_frequency=usable)
+    return make_segment(strains, curves or [None] * len(strains), layout)
+
+
+def _simulated(settings: Infer, curves: list[Curve], layout: Layout) -> Segment:
+    segment = silent_segment(
+        settings.detectors, curves or [design_curve(name) for name in settings.detectors], layout
+    )
+    return (
+        add_noise(segment, np.random.default_rng([settings.seed, 2]))
+        if settings.injection and settings.injection.noise
+        else segment
+    )
+
+
+def _most_sensitive_first(segment: Segment) -> Segment:
+    """Timing is best measured along the first baseline. And the order of the files then changes nothing."""
+    order = (-segment.weights @ segment.frequencies ** (-7 / 3)).argsort(kind="stable")
+    detectors = tuple(segment.detectors[index] for index in order)
+    return replace(segment, detectors=detectors, strain=segment.strain[order], psd=segment.psd[order])

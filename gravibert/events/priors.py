@@ -1,0 +1,114 @@
+"""The prior of an event: the default, a user's changes to it, and what the analysis needs of it."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+from bilby.core.prior import Constraint, Cosine, Prior, Sine, Uniform
+
+from gravibert.errors import require, suggest
+from gravibert.events.prior_file import parse_priors, read_prior_file
+from gravibert.physics.templates import Parameters, component_masses
+
+Priors = dict[str, Prior]
+
+DEFAULT = """
+chirp_mass = UniformInComponentsChirpMass(name='chirp_mass', minimum=15, maximum=130)
+mass_ratio = UniformInComponentsMassRatio(name='mass_ratio', minimum=0.125, maximum=1)
+chi_1 = Uniform(name='chi_1', minimum=-0.99, maximum=0.99)
+chi_2 = Uniform(name='chi_2', minimum=-0.99, maximum=0.99)
+luminosity_distance = PowerLaw(name='luminosity_distance', alpha=2, minimum=100, maximum=10000, unit='Mpc')
+ra = Uniform(name='ra', minimum=0, maximum=2 * pi, boundary='periodic')
+dec = Cosine(name='dec')
+theta_jn = Sine(name='theta_jn')
+psi = Uniform(name='psi', minimum=0, maximum=pi, boundary='periodic')
+phase = Uniform(name='phase', minimum=0, maximum=2 * pi, boundary='periodic')
+"""
+TIME_WINDOW = 0.1
+"""By default the merger lies within this many seconds of `gps`."""
+
+_CONSTRAINABLE = ("mass_1", "mass_2", "total_mass", "chi_eff")
+_RANGES = {
+    "chirp_mass": (4, 500),
+    "mass_ratio": (0.02, 1),
+    "chi_1": (-1, 1),
+    "chi_2": (-1, 1),
+    "luminosity_distance": (0, 1e6),
+}
+_ISOTROPIC = {
+    "ra": (Uniform, 2 * math.pi),
+    "dec": (Cosine, math.pi),
+    "theta_jn": (Sine, math.pi),
+    "psi": (Uniform, math.pi),
+    "phase": (Uniform, 2 * math.pi),
+}
+
+
+def event_priors(gps: float, path: Path | None = None) -> Priors:
+    """The default prior, with whatever the file gives in its place."""
+    priors = parse_priors(DEFAULT, "the default prior")
+    priors["geocent_time"] = Uniform(gps - TIME_WINDOW, gps + TIME_WINDOW, name="geocent_time", unit="s")
+    if path is None:
+        return priors
+    given = read_prior_file(path)
+    for name, prior in given.items():
+        _check_role(name, prior, priors, path)
+    priors |= given
+    _check_ranges(priors, gps, path)
+    return priors
+
+
+def is_isotropic(priors: Priors, *names: str) -> bool:
+    """Whether these angles have their whole, uninformed priors."""
+    return all(
+        type(priors[name]) is _ISOTROPIC[name][0]
+        and math.isclose(priors[name].width, _ISOTROPIC[name][1], rel_tol=1e-3)
+        for name in names
+    )
+
+
+def derived(parameters: Parameters) -> dict[str, np.ndarray]:
+    """The masses and effective spin that follow from the sampled parameters."""
+    mass_1, mass_2 = component_masses(parameters)
+    chi_eff = (mass_1 * parameters["chi_1"] + mass_2 * parameters["chi_2"]) / (mass_1 + mass_2)
+    return dict(zip(_CONSTRAINABLE, (mass_1, mass_2, mass_1 + mass_2, chi_eff), strict=True))
+
+
+def constraints(priors: Priors) -> Priors:
+    return {name: prior for name, prior in priors.items() if isinstance(prior, Constraint)}
+
+
+def _check_role(name: str, prior: Prior, sampled: Priors, path: Path) -> None:
+    if name in _CONSTRAINABLE:
+        require(
+            isinstance(prior, Constraint),
+            f"{path}: {name} can only be a Constraint; chirp_mass, mass_ratio, chi_1 and chi_2 are sampled"
+            " (UniformInComponentsChirpMass and UniformInComponentsMassRatio are uniform in the two masses)",
+        )
+        return
+    require(
+        name in sampled,
+        f"{path}: {name} is not a parameter of an aligned-spin binary{suggest(name, sampled)}",
+    )
+    require(
+        not isinstance(prior, Constraint), f"{path}: {name} is sampled, so it needs a prior, not a Constraint"
+    )
+
+
+def _check_ranges(priors: Priors, gps: float, path: Path) -> None:
+    for name, (low, high) in _RANGES.items():
+        prior = priors[name]
+        require(
+            low <= prior.minimum <= prior.maximum <= high,
+            f"{path}: {name} must stay within {low:g} to {high:g}",
+        )
+    require(priors["luminosity_distance"].maximum > 0, f"{path}: luminosity_distance must be positive")
+    require(
+        is_isotropic(priors, "phase"), f"{path}: phase is marginalised, so it must be Uniform from 0 to 2 pi"
+    )
+    time = priors["geocent_time"]
+    require(
+        type(time) is Uniform and gps - 0.5 <= time.minimum < time.maximum <= gps + 0.5,
+        f"{path}: geocent_time must be Uniform, within 0.5 s of gps={gps};"
+        f" leave it out for gps +- {TIME_WINDOW} s",
+    )

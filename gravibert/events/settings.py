@@ -1,0 +1,86 @@
+"""The settings of `python -m gravibert.infer`. Nothing heavy is imported here."""
+
+import math
+from dataclasses import dataclass, field
+
+from gravibert.errors import require
+from gravibert.flex.settings import Settings
+
+
+@dataclass
+class Injection:
+    """A simulated merger at `gps`. It is added to `strain` if there is any, else to simulated noise."""
+
+    chirp_mass: float = 31.0
+    mass_ratio: float = 0.85
+    chi_1: float = 0.1
+    chi_2: float = -0.2
+    luminosity_distance: float = 1500.0
+    ra: float = 1.95
+    dec: float = -1.27
+    theta_jn: float = 2.6
+    psi: float = 0.8
+    phase: float = 1.3
+    snr: float | None = None  # the optimal network SNR, in place of the distance
+    noise: bool = True
+
+    def __post_init__(self) -> None:
+        for name in "chirp_mass", "luminosity_distance", "snr":
+            value = getattr(self, name)
+            require(value is None or 0 < value < math.inf, f"injection.{name} must be positive, not {value}")
+        require(0 < self.mass_ratio <= 1, "injection.mass_ratio must be in (0, 1]")
+        require(
+            max(abs(self.chi_1), abs(self.chi_2)) < 1, "injection.chi_1 and chi_2 must be between -1 and 1"
+        )
+
+
+@dataclass
+class Infer:
+    """One event. `psd`, `detectors` and `channels` follow the order of `strain`."""
+
+    strain: list[str] = field(default_factory=list)
+    gps: float | None = None
+    psd: list[str] = field(default_factory=list)  # files or named curves; none: estimated from the strain
+    detectors: list[str] = field(default_factory=list)  # none: as the files say
+    channels: list[str] = field(default_factory=list)  # only for files that hold several
+    injection: Injection | None = None
+    prior: str | None = None  # a bilby prior file; what it leaves out keeps the default
+    approximant: str = "IMRPhenomD"
+    minimum_frequency: float = 20.0
+    maximum_frequency: float = 512.0
+    duration: int | None = None  # seconds; None: 4, or more if the prior's lightest binary needs it
+    marginalise: str = "all"  # every extrinsic parameter, or 'distance_phase'
+    flex: Settings = field(default_factory=Settings)
+    seed: int = 0
+    run_dir: str | None = None  # None: a folder in runs_dir, named for the event and the settings
+    runs_dir: str = "runs"
+
+    def __post_init__(self) -> None:
+        require(
+            self.strain or self.injection,
+            "give the data, as 'strain=[FILE,FILE]' gps=TIME, or injection=example",
+        )
+        require(
+            self.gps is not None and 0 < self.gps < 2**31, "give the merger's GPS time, to 0.1 s, as gps=TIME"
+        )
+        require(self.strain or self.detectors, "an injection needs detectors, as in 'detectors=[H1,L1]'")
+        require(self.strain or not self.channels, "channels go with strain")
+        count = len(self.strain or self.detectors)
+        require(count <= 3, f"one to three detectors can be analysed, not {count}")
+        for name in "psd", "detectors", "channels":
+            given = len(getattr(self, name))
+            require(
+                given in (0, count), f"{name} needs one entry for each of the {count} detectors, not {given}"
+            )
+        for name in self.detectors:
+            require(self.detectors.count(name) == 1, f"{name} is given twice in detectors")
+        require(
+            5 <= self.minimum_frequency <= self.maximum_frequency / 2 <= 512,
+            "minimum_frequency and maximum_frequency must lie an octave or more apart, within 5-1024 Hz",
+        )
+        require(self.duration is None or 4 <= self.duration <= 32, "duration must be 4 to 32 seconds")
+        require(
+            self.marginalise in ("all", "distance_phase"),
+            f"marginalise must be all or distance_phase, not '{self.marginalise}'",
+        )
+        require(self.seed >= 0, "seed must not be negative")

@@ -1,0 +1,16 @@
+"""A verified posterior for one event: `python -m gravibert.infer 'strain=[F,F]' gps=T`."""
+
+from gravibert.cli import command
+from gravibert.events.settings import Infer
+
+
+def main(settings: Infer) -> None:
+    from gravibert.events.run import (
+        infer,
+    )  # torch, bilby and gwpy take seconds, which `--help` should not pay
+
+    infer(settings)
+
+
+if __name__ == "__main__":
+    command("infer", Infer, main)

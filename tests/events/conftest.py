@@ -1,0 +1,36 @@
+from pathlib import Path
+
+import pytest
+
+from gravibert.events.inputs import load_event
+from gravibert.events.settings import Infer, Injection
+from gravibert.flex.settings import Design, Settings, Training
+
+
+@pytest.fixture(scope="session")
+def open_data():
+    folder = Path(__file__).parents[3] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the open data are not beside the repository")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def quick():
+    return Settings(
+        design=Design(prior_calls=1000), training=Training(epochs=30), check_samples=500, samples=1500
+    )
+
+
+@pytest.fixture(scope="session")
+def simulate():
+    """An injection at GPS 1e9 in these detectors."""
+
+    def event(detectors="H1 L1", approximant="IMRPhenomD", **source):
+        return load_event(
+            Infer(
+                gps=1e9, detectors=detectors.split(), approximant=approximant, injection=Injection(**source)
+            )
+        )
+
+    return event
