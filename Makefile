@@ -1,7 +1,8 @@
 PYTHON ?= python3
+SEEDS ?= 1
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmark accuracy
+.PHONY: install demo test lint benchmark accuracy reproduce-tables dashboard
 
 install: .venv/.installed
 
@@ -24,5 +25,26 @@ lint: install
 benchmark: install
 	$(BIN)/python -m experiments.benchmark
 
+# SCALE is smoke, compact or paper; by default compact on a CPU and paper on a GPU.
+reproduce-tables: install
+	$(BIN)/python -m experiments.reproduce $(if $(SCALE),--scale $(SCALE)) --seeds $(SEEDS) $(if $(LAUNCHER),--launcher $(LAUNCHER)) $(OVERRIDES)
+
+dashboard: install
+	$(BIN)/python -m experiments.dashboard $(if $(ENTITY),--entity $(ENTITY))
+
 accuracy: install
 	$(BIN)/python -m experiments.accuracy
+
+# DATA holds the open data: events/, psd/ and reference/GW150914/.
+DATA ?= ../shared/data
+FLEX := OMP_NUM_THREADS=1 $(BIN)/python -m experiments.flex
+.PHONY: flex-benchmark flex-validation
+
+flex-benchmark: install
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmark]'
+	$(FLEX).gw150914 $(DATA) likelihood seeds nessai
+
+flex-validation: install
+	$(FLEX).catalogue $(DATA)
+	$(FLEX).limits
+	$(FLEX).injections
