@@ -61,7 +61,7 @@ def run(count: int) -> None:
     surveys = [Survey(network) for network in NETWORKS]
     for index in range(count):
         if str(index) not in load("injections"):
-            segment, source, snr = surveys[index % 2].next_event(np.random.default_rng([2509, index]))
+            segment, source, snr = surveys[index % 2].next_event(np.random.default_rng([17606, index]))
             analysis, entry = measured_analysis(segment, PRIORS, seed=index)
             ranks = [float(np.mean(analysis.samples[name] < source[name])) for name in PARAMETERS]
             keep(

@@ -16,7 +16,7 @@ from gravibert.flex.archive import Archive
 from gravibert.flex.mixture import Mixture, fit_kde, fit_mixture
 from gravibert.flex.problem import Problem, to_latent
 from gravibert.flex.settings import Design
-from gravibert.flex.weights import capped, effective_size
+from gravibert.flex.weights import capped, effective_size, resample
 
 
 def fill(archive: Archive, design: Design, rng: np.random.Generator, start: np.ndarray | None = None) -> None:
@@ -40,9 +40,16 @@ def fill(archive: Archive, design: Design, rng: np.random.Generator, start: np.n
 def refine(
     archive: Archive, design: Design, learned: Mixture, missed: np.ndarray, rng: np.random.Generator
 ) -> None:
-    """One more stage: on the archive's posterior, the `learned` one, and what that has `missed`."""
+    """One more stage: on the archive's posterior, the `learned` one, and what that has `missed`.
+
+    The heaviest missed points each get a kernel, which shows whether they mark a region or were lucky.
+    """
     size = _stage_size(archive, design)
     parts = [_proposal(archive, archive.log_weights(0.8), size, rng), learned.widened(1, flatten=0.5)]
+    if np.isfinite(missed).any():
+        rows, counts = np.unique(resample(missed, 32, rng), return_counts=True)
+        nearest = learned.log_terms(archive.latent[rows]).argmax(axis=0)
+        parts.append(Mixture(np.sqrt(counts), archive.latent[rows], learned.covariances[nearest] / 4))
     if np.isfinite(missed).sum() > 2 * archive.problem.dimension:
         parts.append(_proposal(archive, missed, size, rng))
     archive.propose(Mixture.blend(*((1, part) for part in parts)), size, rng)

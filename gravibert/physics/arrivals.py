@@ -4,6 +4,8 @@ This is the idea of cogwheel's coherent score (Roulet et al. 2024), here with co
 and directions. Times are in steps of the likelihood's grid. Arrays are `(templates, draws)`.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from gravibert.physics.detectors import Direction
@@ -29,17 +31,36 @@ class TimeDensity:
         padded = np.pad(totals, ((0, 0), (reach, reach)), mode="edge")
         return padded[:, 2 * reach :] - padded[:, : -2 * reach]
 
-    def draw(self, uniform: np.ndarray, low: np.ndarray, high: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Times between `low` and `high`, and one over their density there."""
-        start, stop = self._total_at(low), self._total_at(high)
-        mass = stop - start
-        flat = np.interp(start + uniform * mass, self._totals, np.arange(len(self._totals)))
-        return flat - self._offsets, mass / self._masses.take(flat.astype(np.intp))
+    def within(self, low: np.ndarray, high: np.ndarray) -> "Window":
+        start = self._total_at(low)
+        return Window(self, start, self._total_at(high) - start)
+
+    def time_at(self, total: np.ndarray) -> np.ndarray:
+        """The inverse of the cumulative mass."""
+        return np.interp(total, self._totals, np.arange(len(self._totals))) - self._offsets
+
+    def height_at(self, time: np.ndarray) -> np.ndarray:
+        return self._masses.take((np.clip(time, 0, self._width - 1) + self._offsets).astype(np.intp))
 
     def _total_at(self, time: np.ndarray) -> np.ndarray:
         flat = np.clip(time, 1, self._width - 3) + self._offsets
         cell = flat.astype(np.intp)
         return self._totals.take(cell) + (flat - cell) * self._masses.take(cell)
+
+
+@dataclass(frozen=True)
+class Window:
+    """A density cut to a range of times, which differs from draw to draw."""
+
+    whole: TimeDensity
+    start: np.ndarray
+    mass: np.ndarray
+
+    def draw(self, uniform: np.ndarray) -> np.ndarray:
+        return self.whole.time_at(self.start + uniform * self.mass)
+
+    def density(self, time: np.ndarray) -> np.ndarray:
+        return self.whole.height_at(time) / (self.mass + 1e-30)
 
 
 def draw_arrivals(
@@ -60,24 +81,41 @@ def draw_arrivals(
     coincident = heights[0].astype(float)
     for density, baseline in zip(others, baselines, strict=True):
         coincident *= density.mass_within(int(np.linalg.norm(baseline)) + 2)
-    time, weight = TimeDensity(coincident).draw(uniform[0], np.array(0.0), np.array(np.inf))
-    cos_zenith, azimuth = 2 * uniform[1] - 1, 2 * np.pi * uniform[2]
+    first = TimeDensity(coincident).within(np.array(0.0), np.array(np.inf))
+    time = first.draw(uniform[0])
+    cos_zenith, azimuth, weight = 2 * uniform[1] - 1, 2 * np.pi * uniform[2], 1 / first.density(time)
     if len(others) > 0:
-        cos_zenith, ratio = _draw_cosine(others[0], time, baselines[0, 2], uniform[1])
-        weight *= ratio / 2
+        cos_zenith, ratio = _draw_zenith(others[0], time, baselines[0, 2], uniform[1])
+        weight /= ratio
     if len(others) > 1:
         across, _, along = baselines[1]
-        reach = across * np.sqrt(1 - cos_zenith**2)
-        side = 2 * uniform[2] - 1
-        cosine, ratio = _draw_cosine(others[1], time - along * cos_zenith, reach, np.abs(side))
-        azimuth = np.copysign(np.arccos(cosine), side)
-        weight *= ratio / (np.pi * np.sqrt(1 - cosine**2))
+        azimuth, ratio = _draw_azimuth(
+            others[1], time - along * cos_zenith, across * np.sqrt(1 - cos_zenith**2), uniform[2]
+        )
+        weight /= ratio
     return time, Direction(cos_zenith.astype(np.float32), azimuth.astype(np.float32)), weight
 
 
-def _draw_cosine(
-    density: TimeDensity, centre: np.ndarray, reach: np.ndarray, uniform: np.ndarray
+def _draw_zenith(
+    second: TimeDensity, time: np.ndarray, length: float, uniform: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The cosine in `arrival = centre - reach cosine`, and one over its density."""
-    arrival, weight = density.draw(uniform, centre - reach, centre + reach)
-    return np.clip((centre - arrival) / reach, -1 + 1e-7, 1 - 1e-7), weight / reach
+    """The cosine in `arrival = time - length cos(zenith)`, and its density over the prior's."""
+    window = second.within(time - length, time + length)
+    arrival = window.draw(uniform)
+    return np.clip((time - arrival) / length, -1 + 1e-7, 1 - 1e-7), 2 * length * window.density(arrival)
+
+
+def _draw_azimuth(
+    third: TimeDensity, centre: np.ndarray, reach: np.ndarray, uniform: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The angle in `arrival = centre - reach cos(azimuth)`, and its density over the prior's.
+
+    Drawing by arrival time all but never gives a source in the detectors' plane, where that time
+    stands still. So a quarter of the draws are uniform in azimuth.
+    """
+    window, side = third.within(centre - reach, centre + reach), 2 * uniform - 1
+    cosine = np.clip((centre - window.draw(np.abs(side))) / reach, -1, 1)
+    plain = np.arange(side.shape[1]) // 32 % 4 == 0  # whole blocks of a Sobol sequence are evenly spread
+    cosine[:, plain] = np.cos(np.pi * side[:, plain])
+    by_time = np.pi * reach * np.sqrt(1 - cosine**2) * window.density(centre - reach * cosine)
+    return np.copysign(np.arccos(cosine), side), 0.25 + 0.75 * by_time

@@ -6,7 +6,7 @@ are importance-sampled, with a proposal built from each template's own overlaps.
 """
 
 import numpy as np
-from scipy.stats import qmc
+from scipy.stats import hmean, qmc
 
 from gravibert.physics.arrivals import draw_arrivals
 from gravibert.physics.detectors import Direction, phasor
@@ -97,10 +97,10 @@ class MarginalLikelihood:
         self._best = max(self._best, log_likelihood.max())
         self._recent.extend(effective[log_likelihood > self._best - _RELEVANT_DEPTH])
         if len(self._recent) >= 32:
-            typical, self._recent = np.median(self._recent), []
+            typical, self._recent = hmean(self._recent), []
             if typical < self._target:
                 self.draws = min(2 * self.draws, _MOST_DRAWS)
-            elif typical > 2.5 * self._target:
+            elif typical > 2.2 * self._target:
                 self.draws = max(self.draws // 2, _FEWEST_DRAWS)
 
     def _on_the_sky(self, drawn: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

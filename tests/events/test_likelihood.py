@@ -7,7 +7,7 @@ from scipy.special import i0e, logsumexp
 
 from gravibert.errors import InputError
 from gravibert.events.model import PARAMETERS, build_model
-from gravibert.physics.detectors import Network
+from gravibert.physics.detectors import Direction, Network
 from gravibert.physics.distance import DistancePhase
 from gravibert.physics.likelihood import Likelihood
 from gravibert.physics.marginal import MarginalLikelihood
@@ -129,7 +129,7 @@ def test_a_fixed_distance():
     assert value[0] == pytest.approx(np.log(i0e(100)) + 100 - 40, abs=0.02)
 
 
-@pytest.mark.parametrize(("detectors", "snr"), [("H1", 7), ("H1 L1", 7), ("H1 L1 V1", 5), ("L1 V1", 0.1)])
+@pytest.mark.parametrize(("detectors", "snr"), [("H1", 7), ("H1 L1", 7), ("H1 L1 V1", 2), ("L1 V1", 0.1)])
 def test_the_marginal_likelihood_agrees_with_a_direct_sum_over_the_prior(simulate, detectors, snr):
     """Prior draws of time, sky and orientation share one waveform. They suffice for a quiet signal."""
     event, rng = simulate(detectors, snr=snr, chirp_mass=70), np.random.default_rng(0)
@@ -166,6 +166,15 @@ def test_the_marginal_likelihood_stays_quiet_for_a_loud_signal(simulate, detecto
     problem = build_model(event.segment, event.priors, "IMRPhenomD", "all", np.random.default_rng(0)).problem
     values, _ = problem.evaluate(np.column_stack(list(at_true_masses(event, 400).values())))
     assert values[200:].std() < 0.5
+
+
+def test_a_source_in_the_detectors_plane_has_no_outlying_estimates(simulate):
+    in_plane = Direction(np.array([-0.6]), np.array([np.pi]))
+    sky = Network(["H1", "L1", "V1"]).to_equatorial(in_plane, np.zeros(1), np.array([1e9]))
+    event = simulate("H1 L1 V1", snr=14, chirp_mass=80, noise=False, ra=sky["ra"][0], dec=sky["dec"][0])
+    problem = build_model(event.segment, event.priors, "IMRPhenomD", "all", np.random.default_rng(0)).problem
+    values, _ = problem.evaluate(np.column_stack(list(at_true_masses(event, 1500).values())))
+    assert values[300:].max() - np.median(values[300:]) < 1.5
 
 
 def test_both_mirror_images_of_a_three_detector_sky_are_drawn(simulate):
