@@ -1,4 +1,4 @@
-"""`make accuracy`: train `fast` under both protocols at both SNRs, keep the scores, and print them.
+"""`make accuracy`: train `fast` under both protocols at both SNRs, and print the scores.
 
     python -m experiments.accuracy [OVERRIDE ...]
 
@@ -6,7 +6,6 @@ Finished runs are not repeated. Overrides, such as budget_minutes=5, go to every
 """
 
 import sys
-from itertools import product
 from pathlib import Path
 
 from gravibert.cli import compose
@@ -16,16 +15,21 @@ from gravibert.report.scores import table
 from gravibert.runs.training import train
 from gravibert.settings import Train
 
-RESULTS = Path(__file__).parent / "results" / "accuracy"
+BUDGETS = {("blind", 10): 10, ("blind", 30): 15, ("paper", 10): 15, ("paper", 30): 10}  # minutes
 
 
 def main(overrides: list[str]) -> None:
-    for protocol, snr in product(("blind", "paper"), (30, 10)):
-        settings = compose(
-            "train", Train, "+experiment=fast", f"protocol={protocol}", f"snr={snr}", "floor=true", *overrides
+    for (protocol, snr), minutes in BUDGETS.items():
+        run = (
+            "+experiment=fast",
+            f"protocol={protocol}",
+            f"snr={snr}",
+            f"budget_minutes={minutes}",
+            "floor=true",
         )
+        settings = compose("train", Train, *run, *overrides)
         metrics = read_metrics(train(settings))
-        write_json(RESULTS / f"{protocol}-snr{snr}.json", metrics)
+        write_json(Path(settings.runs_dir, "results", "accuracy", f"{protocol}-snr{snr}.json"), metrics)
         print(f"\n{protocol}, SNR {snr}: {metrics['signals_seen']:,} signals on {metrics['hardware']}\n")
         for row in table(metrics["test"]):
             print("|", " | ".join(row), "|")

@@ -59,8 +59,11 @@ def command(name: str, schema: type[T], run: Callable[[T], object]) -> None:
 def compose(name: str, schema: type[T], *overrides: str) -> T:
     """The settings that a command makes of these overrides, for a script or a notebook."""
     ConfigStore.instance().store(name=f"{name}_schema", node=schema)
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        config = hydra.compose(name, list(overrides), return_hydra_config=True)
+    try:
+        with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+            config = hydra.compose(name, list(overrides), return_hydra_config=True)
+    except HydraException as error:
+        raise InputError(_one_line(error)) from None
     HydraConfig.instance().set_config(config)  # the files refer to Hydra's choices
     return typed(OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"]), schema)
 

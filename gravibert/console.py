@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
+from rich import box
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
@@ -22,9 +23,10 @@ def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
         yield from bar.track(items, total=total, description=description)
 
 
-def print_table(rows: Sequence[Sequence[str]], title: str) -> None:
+def print_table(rows: Sequence[Sequence[str]], title: str, caption: str | None = None) -> None:
     """Print rows of text, the first of them the header."""
-    table = Table(*rows[0], title=title, title_justify="left")
+    table = Table(*rows[0], title=title, caption=caption, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
+    table.title_justify = table.caption_justify = "left"
     for row in rows[1:]:
         table.add_row(*row)
     Console(markup=False, highlight=False).print(table)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from gravibert import __version__
-from gravibert.errors import require
+from gravibert.errors import InputError, require
 
 
 @contextmanager
@@ -31,6 +31,13 @@ def write_text(path: Path, text: str) -> None:
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_text(path, json.dumps(content, indent=2) + "\n")
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged: {error}") from None
 
 
 def stamp(kind: str, version: int = 1) -> dict[str, Any]:

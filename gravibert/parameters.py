@@ -7,6 +7,7 @@ LABELS = {
     "luminosity_distance": "luminosity_distance (Mpc)",
 }
 PARAMETERS = tuple(LABELS)
+UNITS = "Masses are in detector-frame M☉, and distances in Mpc."
 
 #: The central intervals that are predicted and checked, in percent.
 LEVELS = (68, 90)

@@ -31,8 +31,10 @@ class Predictor:
         self.network = for_inference(network, self.device, self.precision)
         if hardware.compile:
             network.compile(mode="reduce-overhead")  # with CUDA graphs, on a GPU
+            for layer in network.backbone.encoder.layers:  # which MC passes call by themselves
+                layer.compile()
         self._dropouts = [each for each in network.modules() if isinstance(each, nn.Dropout) and each.p > 0]
-        self._chunk = signals_per_pass(self.device, network.backbone.extractor.tokens, training=False)
+        self._chunk = signals_per_pass(hardware, network.backbone.extractor.tokens, training=False)
         suffixes = ["", "_std"]
         if network.quantiles is not None:
             suffixes += [f"_{side}{level}" for side in ("lower", "upper") for level in LEVELS]

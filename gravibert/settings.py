@@ -268,7 +268,7 @@ class Train(Scoring, Data):
     task: str = "regress"
     model: Model = field(default_factory=lambda: Model(inception=Inception()))
     optim: Optim = field(default_factory=Optim)
-    budget_minutes: float | None = None  # of training, in place of epochs or steps
+    budget_minutes: float | None = None  # of training, in place of epochs; with steps, whichever ends first
     masking: Masking = field(default_factory=Masking)
     pretrained: str | None = None  # a checkpoint, or 'auto' for the pretraining run that matches
     source: Source = field(default_factory=Source)
@@ -304,6 +304,16 @@ class Evaluate(Scoring):
     def __post_init__(self) -> None:
         super().__post_init__()
         require(self.checkpoint, "say which model to score: checkpoint=FILE")
+
+
+@dataclass
+class Tables:
+    """The settings of `python -m gravibert.tables`."""
+
+    results: str = "runs/results/compact"
+    published: str = "experiments/published.yaml"
+    out_dir: str = "runs/tables"
+    logger: Logger = field(default_factory=Logger)
 
 
 def essential(settings: Any) -> dict[str, Any]:

@@ -107,7 +107,7 @@ def test_a_laptop_user_learns_the_cost_before_any_work(tmp_path):
 
 
 def test_sigterm_is_a_failure_that_says_how_to_go_on(small, tmp_path):
-    with start(tmp_path, *small, "optim.steps=100000") as process:
+    with start(tmp_path, "-m", *small, "optim.steps=100000", "seed=0,1") as process:
         assert any("validation loss" in line for line in process.stdout)
         process.send_signal(signal.SIGTERM)
         assert "the same command resumes" in process.stdout.read()

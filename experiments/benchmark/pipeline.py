@@ -14,7 +14,7 @@ from gravibert.data.population import split
 from gravibert.data.signals import Dataset
 from gravibert.data.store import Store
 from gravibert.settings import Data, Optim, Protocol
-from gravibert.tasks.optim import make_optimizer
+from gravibert.tasks.optim import make_optimizer, resolved
 
 _STORED = 5000  # waveforms that loading and the commands work on
 _SHARED = f"protocol.count={_STORED}", "approximant=imrphenomd", "logger=none"
@@ -71,7 +71,7 @@ def fast_step(way: str, count: int) -> Work:
     task, steps = make_task("fast", way), counter()
     batches = TrainingBatches(_dataset().open("train"), count, seed=0, fresh=True)
     task.adapt(batches.signals, from_scratch=True)
-    optimizer = make_optimizer(task.network, Optim("auto"))
+    optimizer = make_optimizer(task.network, resolved(Optim("auto"), task.device))
 
     def step() -> float:
         batch = task.transfer_batch_to_device(batches[next(steps)], task.device, 0)

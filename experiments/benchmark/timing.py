@@ -58,19 +58,16 @@ def cases(compiled: bool) -> list[Case]:
 
 
 def measure(case: Case, way: str, folder: str) -> tuple[float, float]:
-    """Median seconds over at least two seconds of calls, and the largest process's peak memory in GB."""
+    """Median seconds over two seconds of warm calls, and the largest process's peak memory in GB."""
     with contextlib.chdir(folder):
         work, times = case.prepare(way, case.size), list[float]()
-        while (
-            not times
-            or (not case.once and sum(times[1:] or times) < 2)
-            or (way == "compiled" and len(times) < 4)
-        ):
+        warm_up = 0 if case.once else 3 if way == "compiled" else 1
+        while len(times) <= warm_up or (warm_up and sum(times[warm_up:]) < 2):
             start = time.perf_counter()
             work()
             times.append(time.perf_counter() - start)
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return statistics.median(times[1:] or times), peak * (1e-9 if sys.platform == "darwin" else 1.024e-6)
+    return statistics.median(times[warm_up:]), peak * (1e-9 if sys.platform == "darwin" else 1.024e-6)
 
 
 def main() -> None:

@@ -85,7 +85,14 @@ class StrainDataModule(LightningDataModule):
         gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
         spare_cores = min(8, cpu_count() // self._share()[1] - 1) if gpu else 0
         workers = max(spare_cores if self.workers is None else self.workers, 0)
-        return DataLoader(batches, batch_size=None, sampler=steps, num_workers=workers, pin_memory=gpu)
+        return DataLoader(
+            batches,
+            batch_size=None,
+            sampler=steps,
+            num_workers=workers,
+            pin_memory=gpu,
+            persistent_workers=workers > 0,
+        )
 
 
 class _StepsFrom:

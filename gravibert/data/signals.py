@@ -1,7 +1,6 @@
 """Clean waveforms as a detector sees them: scaled to an SNR, shifted, and in noise."""
 
 import math
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -36,12 +35,12 @@ class Signals:
         self.waveforms, self.part, self.whitening = waveforms, part, whitening
         self.protocol, self.snr = settings.protocol, settings.snr
         self.frequencies = torch.fft.rfftfreq(self.protocol.samples, 1 / self.protocol.sample_rate)
+        self.parameters = self._parameters()
 
     def __len__(self) -> int:
         return len(self.waveforms)
 
-    @cached_property
-    def parameters(self) -> Tensor:
+    def _parameters(self) -> Tensor:
         """Every signal's parameters. The distance, in Mpc, is the one at which it has the set SNR."""
         distance = torch.empty(len(self))
         for rows in self.chunks(_CHUNK):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import resource
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
@@ -39,6 +40,7 @@ class Waveforms:
     """The first `count` clean windows of one part, at 1 Mpc. They stay on disk until indexed."""
 
     def __init__(self, shards: list[Shard], count: int) -> None:
+        _allow_open_files()
         self._shards = shards
         self._maps, lengths = zip(*(_open(shard) for shard in shards), strict=True)
         self.binaries = np.vstack([shard.binaries for shard in shards])[:count]
@@ -96,7 +98,7 @@ class Store:
         jobs = (
             delayed(place)(name, Binary(*row), self.protocol) for shard in shards for row in shard.binaries
         )
-        with Parallel(workers if total >= _SERIAL_BELOW else 1, return_as="generator") as pool:
+        with Parallel(workers if total >= _SERIAL_BELOW else 1, "loky", return_as="generator") as pool:
             windows = track(pool(jobs), "Simulating", total)
             for shard in shards:
                 self._write(shard, list(islice(windows, len(shard.binaries))))
@@ -125,7 +127,14 @@ def _open(shard: Shard) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
             check_stamp(file.attrs, shard.path, "waveforms")
             require(np.array_equal(file["binary"], shard.binaries), damaged)
             strain = file["strain"]
-            mapped = np.memmap(shard.path, np.float32, "r", strain.id.get_offset(), strain.shape)
-            return np.asarray(mapped), file["length"][:]
+            offset, shape, lengths = strain.id.get_offset(), strain.shape, file["length"][:]
     except (OSError, KeyError) as error:
         raise InputError(f"{damaged} ({error})") from None
+    return np.asarray(np.memmap(shard.path, np.float32, "r", offset, shape)), lengths
+
+
+def _allow_open_files(count: int = 4096) -> None:
+    """macOS starts a process with 256, which two open data sets exceed."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

@@ -1,8 +1,12 @@
 """Which device to compute on, in which number format, and how much at once."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
 
-from gravibert.errors import require
+from gravibert.errors import GravibertError, require
+from gravibert.settings import Trainer
 
 
 def choose_device(name: str = "auto") -> torch.device:
@@ -25,10 +29,18 @@ def uses_bf16(device: torch.device, precision: str = "auto") -> bool:
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
-def signals_per_pass(device: torch.device, tokens: int, training: bool) -> int:
+def signals_per_pass(hardware: Trainer, tokens: int, training: bool) -> int:
     """How many signals go through a network at once: on a CPU, few enough for its memory and caches."""
-    budget = 131_072 if device.type == "cuda" else 8192 if training else 2048
-    return max(budget // tokens, 1)
+    budget = 131_072 if choose_device(hardware.accelerator).type == "cuda" else 8192 if training else 2048
+    return hardware.micro_batch or min(max(budget // tokens, 1), 2048)
+
+
+@contextmanager
+def memory_advice() -> Iterator[None]:
+    try:
+        yield
+    except torch.OutOfMemoryError:
+        raise GravibertError("the GPU is out of memory; set trainer.micro_batch=32, or lower") from None
 
 
 def describe(device: torch.device, precision: str = "auto") -> str:

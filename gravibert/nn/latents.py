@@ -30,3 +30,8 @@ class LatentPredictor(nn.Module):
             target, _ = self.backbone.embed(strain, lengths)
         scored = self.loss_mask(hidden, lengths)
         return self.head(encoded[scored]).float(), target[scored].float()
+
+
+def latent_loss(predicted: Tensor, target: Tensor) -> Tensor:
+    """Eq. 17: the squared distance between tokens, averaged over them; 0 if none was hidden."""
+    return (predicted - target).square().sum() / max(len(target), 1)

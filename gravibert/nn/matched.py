@@ -133,12 +133,24 @@ class MatchedFilters(FrontEnd):
         for index in range(len(self.templates)):
             pick = int(torch.multinomial((1 - match).clamp(min=1e-6), 1))
             self.templates[index], self.peaks[index] = torch.view_as_real(centred[pick]), peaks[pick]
-            analytic = torch.fft.ifft(2 * spectra[pick], self.taps)
-            self.kernels[index :: len(self.templates)] = torch.view_as_real(analytic).T
             overlaps = torch.fft.ifft(2 * spectra * spectra[pick].conj(), self.taps)[:, lags]
             match = torch.maximum(match, torch.view_as_real(overlaps).square().sum(-1).amax(dim=1).sqrt())
+        self._make_kernels()
         _fit_basis(self.basis, centred)
         self._fit_bands(centred)
+
+    def set_whitening(self, whitening: Tensor) -> None:
+        """Pretrained templates stay the same sources, as the new detector sees them."""
+        change = torch.where(self.whitening > 0, whitening[: len(self.whitening)] / self.whitening, 0)
+        super().set_whitening(whitening)
+        self.templates.copy_(F.normalize(self.templates * (change / change.max())[:, None], dim=(1, 2)))
+        self._make_kernels()
+
+    def _make_kernels(self) -> None:
+        ramp = noise.phase_ramp(self.peaks, torch.zeros_like(self.peaks), self.frequencies)
+        lower = (torch.view_as_complex(self.templates) * ramp)[:, : self.taps // 2 + 1]
+        analytic = torch.fft.ifft(lower, self.taps)
+        self.kernels.copy_(F.normalize(torch.cat([analytic.real, analytic.imag])))
 
     def _centred(self, white: Tensor) -> tuple[Tensor, Tensor]:
         """Spectra moved so that their envelope peaks at time 0 with phase 0, and how far they moved."""

@@ -56,6 +56,11 @@ def find_curve(name: str) -> Path:
     raise InputError(f"'{name}' is neither a noise-curve file nor a known curve{suggest(name, named)}")
 
 
+def curve_name(path: Path) -> str:
+    """What leads `find_curve` to this file from any folder."""
+    return {path: name for name, path in named_curves().items()}.get(path, str(path.resolve()))
+
+
 def read_curve(path: Path) -> Curve:
     """Read two columns: frequency, then ASD or PSD. Their size, 20 orders apart, tells which."""
     require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than {MAX_BYTES // 10**6} MB")

@@ -26,7 +26,7 @@ from gravibert.settings import Protocol
 log = logging.getLogger(__name__)
 
 _NEGLIGIBLE = 14.0  # in ln L below the best
-_LN_L_ERROR = 0.05  # that compressing the bank may cause, rms
+_LN_L_ERROR = 0.02  # that compressing the bank may cause, rms
 _FAMILY = 2000  # templates that share a basis
 
 
@@ -62,6 +62,8 @@ def cached_medians(dataset: Dataset, count: int) -> NDArray[np.float32]:
 def posterior_medians(dataset: Dataset, strain: Tensor, length_resolution: int = 1) -> Tensor:
     """`(3, n, 4)`: the medians under the whole bank, its first half and its first quarter.
 
+    A grid, being the prior itself, is not thinned: `(1, n, 4)`.
+
     Under `paper` the unpadded length is known to `length_resolution` samples.
     """
     everything = whole(dataset)
@@ -70,10 +72,12 @@ def posterior_medians(dataset: Dataset, strain: Tensor, length_resolution: int =
     posteriors = (
         _known_length(bank, strain, length_resolution) if padded else _any_time_and_phase(bank, strain)
     )
-    medians = torch.empty(3, len(strain), bank.parameters.shape[1])
+    medians = torch.empty(
+        3 if bank.protocol.sampling == "prior" else 1, len(strain), bank.parameters.shape[1]
+    )
     for index, rows, weights in track(posteriors, "Bayes floor", len(strain)):
         values, order = bank.parameters[rows].sort(dim=0)
-        for halvings in range(3):
+        for halvings in range(len(medians)):
             mass = (weights * (rows < len(bank.parameters) >> halvings))[order].cumsum(dim=0)
             medians[halvings, index] = values.gather(0, (mass < mass[-1] / 2).sum(dim=0, keepdim=True))[0]
     return medians

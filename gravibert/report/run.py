@@ -1,13 +1,13 @@
 """The report of a training or evaluation run, as a page and on the terminal."""
 
-import json
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from gravibert.console import duration, print_table
-from gravibert.files import check_stamp
+from gravibert.files import check_stamp, read_json
+from gravibert.parameters import UNITS
 from gravibert.report import figures
 from gravibert.report.page import write_page
 from gravibert.report.predictions import Predictions
@@ -15,7 +15,7 @@ from gravibert.report.scores import number, table
 
 
 def read_metrics(folder: Path) -> dict[str, Any]:
-    metrics = json.loads((folder / "metrics.json").read_bytes())
+    metrics = read_json(folder / "metrics.json")
     check_stamp(metrics, folder / "metrics.json", "metrics")
     return metrics
 
@@ -26,6 +26,7 @@ def write_report(path: Path, metrics: dict[str, Any], predictions: Predictions) 
         "run.html",
         title=_title(metrics),
         metrics=metrics,
+        units=_units(metrics),
         table=table(metrics["test"]),
         calibrated=any(column.endswith("_lower90") for column in predictions.estimate),
         curves=figures.loss_curves(metrics["history"]) if metrics["history"] else None,
@@ -41,8 +42,12 @@ def write_report(path: Path, metrics: dict[str, Any], predictions: Predictions) 
 def show(folder: Path) -> None:
     """Print a finished run's scores, and where its report is."""
     metrics = read_metrics(folder)
-    print_table(table(metrics["test"]), _title(metrics))
+    print_table(table(metrics["test"]), _title(metrics), _units(metrics))
     print(f"Report: {(folder / 'report.html').resolve()}")
+
+
+def _units(metrics: dict[str, Any]) -> str:
+    return "" if "loss" in metrics["test"] else UNITS
 
 
 def _title(metrics: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 
 from gravibert.metrics import accuracy
-from gravibert.parameters import LABELS, LEVELS
+from gravibert.parameters import LEVELS
 from gravibert.report.predictions import Predictions
 
 
@@ -45,10 +45,12 @@ def _floor(predictions: Predictions) -> dict[str, pd.Series]:
     if predictions.floor is None:
         return {}
     truth = predictions.truth[: predictions.floor.shape[1]]
-    whole, half, quarter = ((truth - medians).abs() for medians in predictions.floor)
+    whole, *thinned = ((truth - medians).abs() for medians in predictions.floor)
     model = (predictions.estimate[truth.columns][: len(truth)] - truth).abs()
     result = {"floor": whole.mean(), "floor_error": whole.sem()}
-    result |= {"floor_half_bank": half.mean(), "floor_quarter_bank": quarter.mean()}
+    result |= {
+        f"floor_{share}_bank": each.mean() for share, each in zip(("half", "quarter"), thinned, strict=False)
+    }
     if (whole.mean() > 0).all():  # a coarse grid can give every answer away
         ratio = model.mean() / whole.mean()
         result |= {"floor_ratio": ratio, "floor_ratio_error": (model - ratio * whole).sem() / whole.mean()}
@@ -74,7 +76,5 @@ def table(test: dict[str, Any]) -> list[list[str]]:
     def cell(name: str, key: str, form: Any) -> str:
         return " ± ".join(form(test[each][name]) for each in (key, f"{key}_error") if each in test)
 
-    rows = [
-        [LABELS.get(name, name), *(cell(name, *column) for column in shown.values())] for name in test["mae"]
-    ]
+    rows = [[name, *(cell(name, *column) for column in shown.values())] for name in test["mae"]]
     return [["Parameter", *shown], *rows]

@@ -5,10 +5,12 @@ import time
 from collections.abc import Callable
 from copy import deepcopy
 
+import numpy as np
 import torch
 
 from gravibert.console import duration
 from gravibert.data.signals import Batch, Dataset
+from gravibert.settings import Train
 from gravibert.tasks.schedule import planned_steps, planned_validations
 from gravibert.tasks.task import Task
 
@@ -23,36 +25,36 @@ or add model=compact to this command, or run it on a GPU."""
 
 
 def announce_training(task: Task, dataset: Dataset, device: torch.device) -> None:
-    settings, counts = task.settings, dataset.counts
-    parameters = sum(each.numel() for each in task.parameters())
+    settings, parameters = task.settings, sum(each.numel() for each in task.parameters())
     where = "CPU" if device.type == "cpu" else "GPU"
     what = f"Training: model '{settings.model.name}' of {parameters:,} parameters, on the {where}"
     if settings.budget_minutes:
         log.info("%s, for %s", what, duration(60 * settings.budget_minutes))
         return
-    steps, batch_size = (
-        planned_steps(settings, counts["train"]),
-        min(settings.optim.batch_size, counts["train"]),
-    )
-    each = _seconds_per_signal(deepcopy(task).to(device), batch_size) / settings.trainer.devices
-    # A forward pass is about a third of a training step, and the encoder about half of a forward pass.
-    validated = planned_validations(settings, counts["train"]) * counts["val"]
-    passes = settings.mc_passes / 2 if settings.task == "regress" and not settings.model.quantiles else 1
-    training, testing = each * (steps * batch_size + validated / 3), each * counts["test"] * passes / 3
+    training, testing = (seconds_per_signal(task, device) * np.array(workload(settings, dataset))).tolist()
+    steps = planned_steps(settings, dataset.counts["train"])
     log.info(
-        "%s: %s steps of %d signals, about %s, then %s to test",
-        what,
-        f"{steps:,}",
-        batch_size,
-        duration(training),
-        duration(testing),
+        "%s: %s steps, about %s, then %s to test", what, f"{steps:,}", duration(training), duration(testing)
     )
     if device.type == "cpu" and training + testing > _LONG:
         log.info(_ADVICE)
 
 
-def _seconds_per_signal(task: Task, batch_size: int) -> float:
+def workload(settings: Train, dataset: Dataset) -> tuple[float, float]:
+    """Training and testing, in units of one signal's training step.
+
+    A forward pass is about a third of that, and the encoder, which MC passes repeat, half of a forward pass.
+    """
+    counts = dataset.counts
+    trained = planned_steps(settings, counts["train"]) * min(settings.optim.batch_size, counts["train"])
+    validated = planned_validations(settings, counts["train"]) * counts["val"]
+    passes = settings.mc_passes / 2 if settings.task == "regress" and not settings.model.quantiles else 1
+    return (trained + validated / 3) / settings.trainer.devices, counts["test"] * passes / 3
+
+
+def seconds_per_signal(task: Task, device: torch.device) -> float:
     """Time forward and backward passes, on more signals until that takes long enough to tell."""
+    task, batch_size = deepcopy(task).to(device), task.settings.optim.batch_size
 
     def step() -> None:
         strain = 1e-22 * torch.randn(count, task.settings.protocol.samples, device=task.device)

@@ -1,6 +1,5 @@
 """Finding the pretraining run that a fine-tune starts from, and checking that it fits."""
 
-import json
 import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -10,11 +9,11 @@ from gravibert.checkpoint import Checkpoint
 from gravibert.data.population import split
 from gravibert.data.signals import Dataset
 from gravibert.errors import require
-from gravibert.files import digest, file_digest, write_text
+from gravibert.files import digest, file_digest, read_json, write_text
 from gravibert.folder import differences, read_settings
 from gravibert.physics.curves import find_curve
 from gravibert.physics.waveforms import approximant_key
-from gravibert.settings import Model, Train
+from gravibert.settings import Model, Protocol, Train
 
 _HEAD = "name", "dropout", "head_widths", "quantiles"  # what may differ from the pretrained model
 
@@ -31,18 +30,13 @@ def find(settings: Train, overrides: Sequence[str] = ()) -> Path:
     runs = [run for run in noted if (run / "metrics.json").exists() and (run / "best.ckpt").exists()]
     runs = [run for run in runs if _still_holds(run, source)]
     require(runs, f"no pretraining run matches; make it with: {_command(source, overrides)}")
-    return (
-        max(runs, key=lambda run: json.loads((run / "metrics.json").read_bytes())["signals_seen"])
-        / "best.ckpt"
-    )
+    return max(runs, key=lambda run: read_json(run / "metrics.json")["signals_seen"]) / "best.ckpt"
 
 
 def check_backbone(checkpoint: Checkpoint, settings: Train) -> None:
     """Refuse a checkpoint of another model."""
-    windows = [(each.sample_rate, each.samples) for each in (checkpoint.protocol, settings.protocol)]
     changes = differences(
-        {"model": _backbone(checkpoint.model), "(sample_rate, samples)": windows[0]},
-        {"model": _backbone(settings.model), "(sample_rate, samples)": windows[1]},
+        _shape(checkpoint.model, checkpoint.protocol), _shape(settings.model, settings.protocol)
     )
     require(
         not changes,
@@ -60,6 +54,16 @@ def check_unseen(checkpoint: Checkpoint, dataset: Dataset) -> None:
         )
 
 
+def _shape(model: Model, protocol: Protocol) -> dict[str, object]:
+    """All that the backbone's weights depend on. Matched filters have further tokens under padding."""
+    window = {
+        "sample_rate": protocol.sample_rate,
+        "samples": protocol.samples,
+        "name": model.matched and protocol.name,
+    }
+    return {"model": _backbone(model), "protocol": window}
+
+
 def _backbone(model: Model) -> dict[str, object]:
     return {key: value for key, value in asdict(model).items() if key not in _HEAD}
 
@@ -70,7 +74,7 @@ def _shelf(settings: Train) -> Path:
         approximant_key(settings.approximant),
         float(settings.snr),
     )
-    key = digest([_backbone(settings.model), asdict(settings.protocol), data])
+    key = digest([_backbone(settings.model), asdict(settings.protocol), asdict(settings.masking), data])
     return Path(settings.cache_dir).expanduser() / "pretrained" / key
 
 
@@ -90,6 +94,8 @@ def _command(source: Train, overrides: Sequence[str]) -> str:
     words = ["+experiment=pretrain_et", f"model={source.model.name}", f"protocol={source.protocol.name}"]
     words += [f"detector={source.detector}", f"approximant={source.approximant}", f"snr={source.snr:g}"]
     words += [
-        each for each in overrides if each.lstrip("+").startswith(("model.", "protocol.", "cache_dir="))
+        each
+        for each in overrides
+        if each.lstrip("+").startswith(("model.", "protocol.", "masking.", "cache_dir="))
     ]
     return shlex.join(["python", "-m", "gravibert.train", *words])

@@ -1,18 +1,17 @@
 """Testing a model, and leaving `predictions.h5`, `report.html` and `metrics.json`."""
 
-import logging
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 import torch
 
-from gravibert.checkpoint import read_checkpoint
 from gravibert.console import track
 from gravibert.data.signals import Dataset, Signals
 from gravibert.files import stamp, write_json
-from gravibert.nn.hardware import choose_device, describe
+from gravibert.nn.hardware import choose_device
+from gravibert.nn.latents import latent_loss
 from gravibert.parameters import PARAMETERS
 from gravibert.physics import noise
 from gravibert.predictor import Predictor
@@ -21,34 +20,12 @@ from gravibert.report.predictions import Predictions
 from gravibert.report.run import write_report
 from gravibert.report.scores import scores
 from gravibert.settings import Scoring
-from gravibert.tasks.pretraining import Pretraining, latent_loss
-from gravibert.tasks.schedule import Progress
-from gravibert.tasks.task import Task
 
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:  # evaluation starts seconds sooner without Lightning
+    from gravibert.tasks.pretraining import Pretraining
 
-OUTPUTS = "predictions.h5", "report.html", "metrics.json"
 _CHUNK = 250
 _LATENTS = [f"latent_{index}" for index in range(4)]  # the channels that are kept for the report
-
-
-def score_training(task: Task, dataset: Dataset, folder: Path, progress: Progress) -> dict[str, Any]:
-    """Test the run's best checkpoint."""
-    best, steps = read_checkpoint(folder), progress.history[-1]["step"]
-    trainer = task.settings.trainer
-    facts = {
-        "train_seconds": progress.seconds,
-        "hardware": describe(choose_device(trainer.accelerator), trainer.precision),
-        "steps": steps,
-        "signals_seen": steps * min(task.settings.optim.batch_size, dataset.counts["train"]),
-        "best_step": best.content["global_step"],
-        "history": progress.history,
-    }
-    if isinstance(task, Pretraining):
-        best.restore(task.network)
-        return finish(folder, *_predict_latents(task, dataset.open("test")), facts, task.record)
-    predictor = Predictor(best, trainer)
-    return finish(folder, *predict(predictor, dataset, task.settings), facts, task.record)
 
 
 def predict(predictor: Predictor, dataset: Dataset, settings: Scoring) -> tuple[Predictions, dict[str, Any]]:
@@ -68,7 +45,7 @@ def predict(predictor: Predictor, dataset: Dataset, settings: Scoring) -> tuple[
     return predictions, {"scaled_mse": float((errors**2).to_numpy().mean())}
 
 
-def _predict_latents(task: Pretraining, signals: Signals) -> tuple[Predictions, dict[str, Any]]:
+def predict_latents(task: "Pretraining", signals: Signals) -> tuple[Predictions, dict[str, Any]]:
     task.to(choose_device(task.settings.trainer.accelerator)).eval()
     losses, counts, kept = [], [], []
     with torch.inference_mode(), task.autocast():

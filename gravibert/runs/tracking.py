@@ -68,10 +68,15 @@ def tracked(settings: Logger, folder: Path, job_type: str, record: dict[str, Any
         yield run
 
 
-def log_results(run: Any, metrics: Mapping[str, Any], report: Path) -> None:
-    """Add the test scores, as `test/mae/mass_1` and so on, and the report."""
-    if run is not None:
-        import wandb
+def log_results(run: Any, metrics: Mapping[str, Any], folder: Path) -> None:
+    """Add the test scores, as `test/mae/mass_1` and so on, the report and the best checkpoint."""
+    if run is None:
+        return
+    import wandb
 
-        page = wandb.Html(report.read_text(encoding="utf-8"), inject=False)
-        run.log(flatten({"test": metrics["test"]}, "/") | {"report": page})
+    page = wandb.Html((folder / "report.html").read_text(encoding="utf-8"), inject=False)
+    run.log(flatten({"test": metrics["test"]}, "/") | {"report": page})
+    if (best := folder / "best.ckpt").exists():
+        model = wandb.Artifact(f"model-{run.id}", type="model")
+        model.add_file(str(best), policy="immutable", skip_cache=True)  # no copy in the home folder
+        run.log_artifact(model)

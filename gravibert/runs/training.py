@@ -13,14 +13,17 @@ import torch
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 from lightning.pytorch.utilities.exceptions import SIGTERMException
+from torch.multiprocessing import ProcessRaisedException
 
 from gravibert.checkpoint import Checkpoint, read_checkpoint
 from gravibert.data.module import StrainDataModule
 from gravibert.data.signals import PARTS, Dataset
-from gravibert.errors import GravibertError, require
-from gravibert.folder import claim, is_finished
-from gravibert.nn.hardware import choose_device
-from gravibert.runs import cost, identity, pretrained, scoring
+from gravibert.errors import GravibertError
+from gravibert.folder import claim
+from gravibert.nn.hardware import choose_device, memory_advice
+from gravibert.predictor import Predictor
+from gravibert.runs import cost, pretrained, scoring
+from gravibert.runs.plan import Plan, plan_training
 from gravibert.runs.simulation import announce_simulation
 from gravibert.runs.tracking import log_results, tracked
 from gravibert.settings import Train
@@ -33,76 +36,58 @@ from gravibert.tasks.task import Task
 log = logging.getLogger(__name__)
 
 TASKS: dict[str, type[Task]] = {"pretrain": Pretraining, "regress": Regression}
-OUTPUTS = "best.ckpt", "last.ckpt", *scoring.OUTPUTS
 
 
 def train(settings: Train, overrides: Sequence[str] = ()) -> Path:
     """Run or resume, and return the run's folder. `overrides` only serve to word a command for the user."""
-    dataset, device = Dataset(settings), choose_device(settings.trainer.accelerator)
-    fewest = min(settings.optim.batch_size, dataset.counts["train"], dataset.counts["val"])
-    require(
-        fewest >= 2 * settings.trainer.devices,
-        "each device needs two signals of a batch and of the validation set",
-    )
-    parent = _parent(settings, dataset, overrides)
-    record = identity.record(replace(settings, pretrained=None), dataset, parent)
-    kind = (
-        "pretrain"
-        if settings.task == "pretrain"
-        else "finetune"
-        if parent or settings.pretrain_steps
-        else "scratch"
-    )
-    folder = identity.run_folder(settings, kind, settings.model.name, record)
-    if is_finished(folder, record, OUTPUTS):
+    plan = plan_training(settings, overrides)
+    if plan.finished:
         log.info("This run is finished already.")
     else:
-        torch.manual_seed(settings.seed)
-        task = TASKS[settings.task](settings, record)
-        announce_simulation(dataset, PARTS, settings.floor)
-        cost.announce_training(task, dataset, device)
-        with claim(folder, record):
-            dataset.simulate()
-            if settings.pretrain_steps:
-                parent = read_checkpoint(train(_pretraining_stage(settings, folder)))
-            with tracked(settings.logger, folder, kind, record) as run:
-                progress = _fit(task, dataset, parent, folder, device, run)
-                metrics = scoring.score_training(task, dataset, folder, progress)
-                log_results(run, metrics, folder / "report.html")
+        _run(plan, settings, choose_device(settings.trainer.accelerator))
     if settings.task == "pretrain":
-        pretrained.register(settings, folder)
-    return folder
+        pretrained.register(settings, plan.folder)
+    return plan.folder
 
 
-def _parent(settings: Train, dataset: Dataset, overrides: Sequence[str]) -> Checkpoint | None:
-    if not settings.pretrained:
-        return None
-    parent = read_checkpoint(
-        pretrained.find(settings, overrides) if settings.pretrained == "auto" else settings.pretrained
-    )
-    pretrained.check_backbone(parent, settings)
-    pretrained.check_unseen(parent, dataset)
-    log.info("Starting from %s", parent.path)
-    return parent
+@memory_advice()
+def _run(plan: Plan, settings: Train, device: torch.device) -> None:
+    dataset, folder, parent = plan.dataset, plan.folder, plan.parent
+    torch.manual_seed(settings.seed)
+    task = TASKS[settings.task](settings, plan.record)
+    announce_simulation(dataset, PARTS, settings.floor)
+    cost.announce_training(task, dataset, device)
+    with claim(folder, plan.record):
+        dataset.simulate()
+        if settings.pretrain_steps:
+            parent = _pretrain_first(settings, folder, device)
+        with tracked(settings.logger, folder, plan.kind, plan.record) as run:
+            last = _fit(task, dataset, parent, folder, device, run)
+            log_results(run, _score(task, dataset, folder, last), folder)
 
 
-def _pretraining_stage(settings: Train, folder: Path) -> Train:
-    log.info("Pretraining first")
+def _pretrain_first(settings: Train, folder: Path, device: torch.device) -> Checkpoint:
     optim = replace(settings.optim, steps=settings.pretrain_steps)
-    once = {"pretrain_steps": None, "budget_minutes": None, "floor": False}
-    return replace(settings, task="pretrain", optim=optim, run_dir=str(folder / "pretrain"), **once)  # type: ignore[arg-type]
+    stage = replace(settings, pretrain_steps=None, budget_minutes=None, floor=False, task="pretrain")
+    stage = replace(stage, optim=optim, run_dir=str(folder / "pretrain"))
+    if not (plan := plan_training(stage)).finished:
+        log.info("Pretraining first")
+        _run(plan, stage, device)
+    return read_checkpoint(plan.folder)
 
 
 def _fit(
     task: Task, dataset: Dataset, parent: Checkpoint | None, folder: Path, device: torch.device, run: Any
-) -> Progress:
+) -> Checkpoint:
+    """Train to the end, and return the last checkpoint."""
     settings, last, start = task.settings, folder / "last.ckpt", time.monotonic()
     if last.exists():
-        if (progress := _progress(last)).fraction == 1:
-            return progress
+        if (progress := _progress(stopped := read_checkpoint(last))).fraction == 1:
+            return stopped
         log.info("Resuming at %.0f%%", 100 * progress.fraction)
     else:
         if parent is not None:
+            log.info("Starting from %s", parent.path)
             parent.restore(task.backbone, "backbone.")
         torch.manual_seed(settings.seed)
         task.adapt(dataset.open("train"), from_scratch=parent is None)
@@ -118,11 +103,14 @@ def _fit(
             )  # advice on settings that are deliberate here
             trainer = _trainer(settings, schedule, device, run)
             trainer.fit(task, data, ckpt_path=last if last.exists() else None, weights_only=True)
-    except SIGTERMException:
-        raise GravibertError(f"stopped by SIGTERM; the same command resumes {folder}") from None
-    except torch.OutOfMemoryError:
-        raise GravibertError("the GPU is out of memory; set trainer.micro_batch=32, or lower") from None
-    return _progress(last)
+    except SIGTERMException:  # which would end with status 0
+        raise SystemExit(f"Stopped by SIGTERM; the same command resumes {folder}") from None
+    except ProcessRaisedException as error:  # all that comes back from a DDP process is its traceback
+        kind, _, message = str(error).strip().splitlines()[-1].partition(": ")
+        if kind.startswith("gravibert.errors"):
+            raise GravibertError(message) from None
+        raise
+    return read_checkpoint(last)
 
 
 def _trainer(settings: Train, schedule: Schedule, device: torch.device, run: Any) -> lightning.Trainer:
@@ -144,5 +132,24 @@ def _trainer(settings: Train, schedule: Schedule, device: torch.device, run: Any
     )
 
 
-def _progress(last: Path) -> Progress:
-    return Progress(**read_checkpoint(last).content["callbacks"]["Schedule"])
+def _progress(last: Checkpoint) -> Progress:
+    return Progress(**last.content["callbacks"]["Schedule"])
+
+
+def _score(task: Task, dataset: Dataset, folder: Path, last: Checkpoint) -> dict[str, Any]:
+    """Test the run's best checkpoint."""
+    best, progress, steps = read_checkpoint(folder), _progress(last), last.content["global_step"]
+    facts = last.content["trained_with"] | {
+        "train_seconds": progress.seconds,
+        "training_signals": dataset.counts["train"],
+        "steps": steps,
+        "signals_seen": steps * min(task.settings.optim.batch_size, dataset.counts["train"]),
+        "best_step": best.content["global_step"],
+        "history": progress.history,
+    }
+    if isinstance(task, Pretraining):
+        best.restore(task.network)
+        results = scoring.predict_latents(task, dataset.open("test"))
+    else:
+        results = scoring.predict(Predictor(best, task.settings.trainer), dataset, task.settings)
+    return scoring.finish(folder, *results, facts, task.record)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -22,9 +23,13 @@ def lr_factor(progress: float, warmup: float) -> float:
     return (1 + math.cos(math.pi * min((progress - warmup) / (1 - warmup), 1))) / 2
 
 
-def make_optimizer(network: nn.Module, optim: Optim) -> torch.optim.Optimizer:
+def resolved(optim: Optim, device: torch.device) -> Optim:
     """`auto` is Muon where the hardware has bfloat16, which Muon computes in, and else AdamW."""
-    if optim.name == "muon" or (optim.name == "auto" and uses_bf16(next(network.parameters()).device)):
+    return replace(optim, name="muon" if uses_bf16(device) else "adamw") if optim.name == "auto" else optim
+
+
+def make_optimizer(network: nn.Module, optim: Optim) -> torch.optim.Optimizer:
+    if optim.name == "muon":
         return MuonAdamW(network, optim)
     return torch.optim.AdamW(network.parameters(), optim.lr, weight_decay=optim.weight_decay)
 

@@ -9,7 +9,7 @@ from torchmetrics import MeanMetric
 
 from gravibert.data.signals import Batch
 from gravibert.errors import GravibertError
-from gravibert.nn.latents import LatentPredictor
+from gravibert.nn.latents import LatentPredictor, latent_loss
 from gravibert.nn.masking import hidden_spans
 from gravibert.settings import Train
 from gravibert.tasks.task import Task
@@ -47,8 +47,3 @@ class Pretraining(Task):
                 f"the latents have collapsed: their variance is {variance:.1e} at step {self.global_step},"
                 " so the loss no longer measures anything; lower optim.lr or optim.weight_decay"
             )
-
-
-def latent_loss(predicted: Tensor, target: Tensor) -> Tensor:
-    """Eq. 17: the squared distance between tokens, averaged over them; 0 if none was hidden."""
-    return (predicted - target).square().sum() / max(len(target), 1)

@@ -1,6 +1,8 @@
 """The course of a run, by steps or by the clock: learning rate, validations, checkpoints and the end."""
 
 import math
+import os
+import signal
 import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -46,7 +48,9 @@ class Schedule(Callback):
     def __init__(self, settings: Train, training_signals: int, folder: Path, spent: float = 0.0) -> None:
         """`spent` is the seconds that went into preparing the network."""
         self.settings, self.folder, self.progress = settings, folder, Progress(spent)
-        self.steps = planned_steps(settings, training_signals)
+        timed_only = settings.budget_minutes and not settings.optim.steps
+        self.steps = math.inf if timed_only else planned_steps(settings, training_signals)
+        self.seconds = 60 * (settings.budget_minutes or math.inf)
         self.validations = planned_validations(settings, training_signals)
 
     def state_dict(self) -> dict[str, Any]:
@@ -58,22 +62,22 @@ class Schedule(Callback):
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         self._started = time.monotonic() - self.progress.seconds
         self._saved = self.progress.seconds
+        if "SUBMITIT_EXECUTOR" in os.environ:  # it ignores SIGTERM in order to requeue; Lightning undid that
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
     def on_train_batch_start(self, trainer: Trainer, task: LightningModule, *_: Any) -> None:
         if self.progress.seconds - self._saved >= self.settings.trainer.checkpoint_seconds:
             self._save_last(trainer)
         optim = self.settings.optim
-        midpoint = self.progress.fraction + (0 if self.settings.budget_minutes else 0.5 / self.steps)
+        midpoint = self.progress.fraction + 0.5 / self.steps
         for group in trainer.optimizers[0].param_groups:
             group["lr"] = optim.lr * lr_factor(midpoint, optim.warmup)
 
     def on_train_batch_end(self, trainer: Trainer, task: LightningModule, outputs: Any, *_: Any) -> None:
-        progress, budget = self.progress, self.settings.budget_minutes
+        progress = self.progress
         passed = self._validations_due()
         progress.seconds = trainer.strategy.broadcast(time.monotonic() - self._started)  # one clock for all
-        progress.fraction = min(
-            progress.seconds / (60 * budget) if budget else trainer.global_step / self.steps, 1
-        )
+        progress.fraction = min(max(progress.seconds / self.seconds, trainer.global_step / self.steps), 1)
         progress.loss_sum += outputs["loss"].item()
         if not math.isfinite(progress.loss_sum):
             raise GravibertError(f"training diverged at step {trainer.global_step}; lower optim.lr")

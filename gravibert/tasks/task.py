@@ -1,5 +1,6 @@
 """What all tasks share: the optimiser step, validation loss and the checkpoint's stamp."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -10,9 +11,9 @@ from torchmetrics import MeanMetric
 from gravibert.data.signals import Batch, Signals
 from gravibert.files import stamp
 from gravibert.nn.backbone import Backbone
-from gravibert.nn.hardware import autocast, signals_per_pass
+from gravibert.nn.hardware import autocast, choose_device, describe, signals_per_pass
 from gravibert.settings import Train, essential
-from gravibert.tasks.optim import make_optimizer
+from gravibert.tasks.optim import make_optimizer, resolved
 
 _EXAMPLES = 4000  # training signals that a front end is fitted to
 
@@ -26,6 +27,7 @@ class Task(LightningModule):
         """`record` is what checkpoints say of their making: by default, the settings."""
         super().__init__()
         self.settings, self.record = settings, record or essential(settings)
+        self.optim = resolved(settings.optim, choose_device(settings.trainer.accelerator))
         self.automatic_optimization = False  # a step may take several passes, and stays one step
         self.val_loss = MeanMetric(nan_strategy=torch.nan)  # "disable" would also drop the weights
 
@@ -52,11 +54,12 @@ class Task(LightningModule):
 
     def passes(self, batch: Batch) -> list[Batch]:
         """The batch in even parts that fit in memory."""
-        tokens = self.backbone.extractor.tokens
-        size = self.settings.trainer.micro_batch or signals_per_pass(self.device, tokens, training=True)
-        count = -(-len(batch.strain) // size)
+        count = -(-len(batch.strain) // self._pass_size())
         parts = zip(batch.strain.tensor_split(count), batch.parameters.tensor_split(count), strict=True)
         return [Batch(*part, batch.seed + index) for index, part in enumerate(parts)]
+
+    def _pass_size(self) -> int:
+        return signals_per_pass(self.settings.trainer, self.backbone.extractor.tokens, training=True)
 
     def autocast(self) -> torch.autocast:
         return autocast(self.device, self.settings.trainer.precision)
@@ -66,15 +69,22 @@ class Task(LightningModule):
         optimizer: Any = self.optimizers()
         optimizer.zero_grad()
         total = torch.zeros((), device=self.device)
-        for part in self.passes(batch):
-            with self.autocast():
-                loss = self.loss(part) * (len(part.strain) / len(batch.strain))
-            self.manual_backward(loss)
+        for part in (parts := self.passes(batch)):
+            with optimizer.toggle_model(sync_grad=part is parts[-1]):  # devices may need unequal passes
+                with self.autocast():
+                    loss = self.loss(part) * (len(part.strain) / len(batch.strain))
+                self.manual_backward(loss)
             total += loss.detach()
         nn.utils.clip_grad_norm_(self.parameters(), self.settings.optim.clip, foreach=True)
         optimizer.step()
         self.log_dict({"train/loss": total, "train/lr": optimizer.param_groups[0]["lr"]})
         return total
+
+    def on_validation_start(self) -> None:
+        if self.trainer.world_size > 1:  # all validate the BatchNorm statistics that are saved
+            for module in self.modules():
+                for statistic in module.buffers() if isinstance(module, nn.BatchNorm2d) else ():
+                    torch.distributed.broadcast(statistic, src=0)
 
     def validation_step(self, batch: Batch, index: int) -> None:
         for part in self.passes(batch):
@@ -86,7 +96,16 @@ class Task(LightningModule):
         self.val_loss.reset()
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return make_optimizer(self.network, self.settings.optim)
+        return make_optimizer(self.network, self.optim)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.update(stamp("checkpoint"), settings=self.record)
+        trained_with = {
+            "hardware": describe(self.device, self.settings.trainer.precision),
+            "devices": self.trainer.world_size,
+            "micro_batch": min(self._pass_size(), self.optim.batch_size),
+            "optimizer": self.optim.name,
+        }
+        checkpoint.update(stamp("checkpoint"), settings=self.record, trained_with=trained_with)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.optim = replace(self.optim, name=checkpoint["trained_with"]["optimizer"])  # on any hardware

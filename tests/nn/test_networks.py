@@ -100,3 +100,15 @@ def test_matched_filters_take_out_time_and_phase(configure, dataset):
     assert (still - still.roll(1, 0)).norm(dim=1).median() > 0.3 * still.norm(
         dim=1
     ).median()  # sources differ
+
+
+def test_matched_filters_follow_a_new_detector(configure, dataset):
+    torch.manual_seed(0)
+    settings, lengths = configure("model=fast", "model.matched.templates=4"), torch.full((4,), 4096)
+    front = Regressor(settings.model, settings.protocol).backbone.extractor
+    old, new = (dataset(detector=name).open("train") for name in ("ET_B", "aLIGO_early"))
+    front.set_whitening(old.whitening)
+    front.fit(old.clean(np.arange(4)), lengths)
+    front.set_whitening(new.whitening)
+    loudness = front.describe(new.clean(np.arange(4)), lengths)[1][:, -1].expm1()
+    np.testing.assert_allclose(loudness, 10, rtol=0.003)

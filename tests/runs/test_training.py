@@ -128,6 +128,15 @@ def test_a_resumed_run_ends_with_the_weights_of_an_unbroken_one(run, stop_at, tm
     assert read_metrics(resumed)["test"] == read_metrics(unbroken)["test"]
 
 
+def test_a_run_keeps_its_optimiser_on_other_hardware(run, stop_at, monkeypatch):
+    settings = "optim.name=auto", "trainer.checkpoint_seconds=1e-9"
+    monkeypatch.setattr("gravibert.tasks.optim.uses_bf16", lambda device: False)
+    with stop_at(3):
+        run(*settings)
+    monkeypatch.setattr("gravibert.tasks.optim.uses_bf16", lambda device: True)
+    assert read_metrics(run(*settings))["optimizer"] == "adamw"
+
+
 def test_a_budget_is_kept_across_a_restart(run, stop_at, monkeypatch):
     clock, rates = {"now": 0.0}, []
     original = Task.training_step
@@ -141,7 +150,7 @@ def test_a_budget_is_kept_across_a_restart(run, stop_at, monkeypatch):
     monkeypatch.setattr(
         "gravibert.tasks.schedule.time", type("Clock", (), {"monotonic": lambda: clock["now"]})
     )
-    settings = "+experiment=fast", "budget_minutes=1", "trainer.checkpoint_seconds=1"
+    settings = "+experiment=fast", "budget_minutes=1", "optim.steps=null", "trainer.checkpoint_seconds=1"
     with stop_at(5):
         run(*settings)
     clock["now"] += 3600  # the night passes
@@ -205,8 +214,16 @@ def test_a_diverging_run_says_so(run):
 
 
 def test_two_processes_report_the_metrics_of_the_whole_validation_set(shell, small, configure, tmp_path):
-    settings = *small, "model=fast", "val_size=5", "trainer.precision=float32"
-    result = shell("train", *settings, "trainer.devices=2", "run_dir=ddp", GLOO_SOCKET_IFNAME="lo")
+    settings = (
+        *small,
+        "val_size=5",
+        "trainer.precision=float32",
+        "optim.batch_size=7",
+        "trainer.micro_batch=3",
+    )
+    result = shell(
+        "train", *settings, "trainer.devices=2", "logger=wandb", "run_dir=ddp", GLOO_SOCKET_IFNAME="lo"
+    )
     assert result.returncode == 0, result.stderr
     logged = json.loads((tmp_path / "ddp/metrics.json").read_text())["history"][-1]
     task = Regression(configure(*settings))

@@ -1,0 +1,130 @@
+"""`make reproduce-tables`: run the paper's sweeps, save their results, and build the tables.
+
+What is finished is skipped, what was cut off resumes, and what a changed setting made stale runs again.
+"""
+
+import argparse
+import logging
+import sys
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from experiments import measurements
+from experiments.sweeps import DECLARED, Scale, Sweep
+from gravibert import tables
+from gravibert.cli import compose
+from gravibert.console import duration, print_table
+from gravibert.data.signals import PARTS, Dataset
+from gravibert.errors import GravibertError, require
+from gravibert.files import stamp, write_json
+from gravibert.nn.hardware import choose_device
+from gravibert.runs import cost
+from gravibert.runs.simulation import announce_simulation, simulate
+from gravibert.runs.training import TASKS
+from gravibert.settings import INCIDENTAL, Tables, Train
+
+log = logging.getLogger("gravibert")
+
+
+def reproduce(scale: Scale, results: Path, launcher: str, launcher_settings: list[str]) -> list[str]:
+    """Run what is missing, and return the sweeps that are still unfinished."""
+    sweeps = scale.sweeps()
+    for sweep in sweeps:  # in order, so that each finds the runs that it starts from
+        sweep.link(finished := sweep.finished())
+        sweep.save(finished, results)
+    shown = [each for each in scale.overrides if not each.startswith(INCIDENTAL)]
+    about = {"name": scale.name, "note": scale.note, "seeds": scale.seeds, "overrides": shown}
+    write_json(results / "scale.json", stamp("results") | about)
+    for dataset in announce(sweeps):
+        simulate(dataset, PARTS, floor=True)
+    unfinished = []
+    for index, sweep in enumerate(sweeps, start=1):
+        if len(finished := sweep.finished()) < len(sweep.jobs):
+            log.info("\nSweep %d of %d: %s", index, len(sweeps), sweep.name)
+            sweep.launch(launcher, launcher_settings)
+            sweep.link(finished := sweep.finished())
+            sweep.save(finished, results)
+        unfinished += [sweep.name] * (len(finished) < len(sweep.jobs))
+    measure(next(sweep for sweep in sweeps if sweep.name == "finetune"), results)
+    return unfinished
+
+
+def announce(sweeps: list[Sweep]) -> list[Dataset]:
+    """Print the plan and its cost, and return one data set for each store of waveforms."""
+    tasks: dict[str, Train] = {}
+    stores: dict[Path, Dataset] = {}
+
+    @cache
+    def pace(task: str) -> float:
+        return cost.seconds_per_signal(
+            TASKS[task](tasks[task]), choose_device(tasks[task].trainer.accelerator)
+        )
+
+    rows, total = [["Sweep", "Jobs", "Finished", "Time left"]], 0.0
+    for sweep in sweeps:
+        seconds, finished = 0.0, sweep.finished()
+        for job in (job for job in sweep.jobs if sweep.train and job not in finished):
+            settings = sweep.settings(job)
+            tasks[settings.task], dataset = settings, Dataset(settings)
+            stores[dataset.store.folder] = Dataset(replace(settings, size="all"))
+            seconds += pace(settings.task) * sum(cost.workload(settings, dataset))
+        rows.append(
+            [sweep.name, str(len(sweep.jobs)), str(len(finished)), duration(seconds) if sweep.train else ""]
+        )
+        total += seconds
+    scale = sweeps[0].scale
+    print_table(rows, f"Scale {scale.name}: {scale.note}")
+    log.info("Training takes about %s here, one job at a time.", duration(total))
+    for dataset in stores.values():
+        announce_simulation(dataset, PARTS, floor=True)
+    return list(stores.values())
+
+
+def measure(finetune: Sweep, results: Path) -> None:
+    job = "large", 10, 0
+    plan, settings = finetune.finished().get(job), finetune.settings(job)
+    for name in "spectra", "length_only", "latency":
+        (results / f"{name}.json").unlink(missing_ok=True)
+    if plan is not None:
+        write_json(results / "spectra.json", measurements.spectra(settings))
+        write_json(results / "length_only.json", measurements.length_only(settings))
+        write_json(results / "latency.json", measurements.latency(settings, plan.folder))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--scale",
+        choices=DECLARED["scales"],
+        default="paper" if choose_device().type == "cuda" else "compact",
+    )
+    parser.add_argument("--seeds", type=int, default=1)
+    parser.add_argument("--launcher", choices=["basic", "joblib", "slurm", "submitit_local"], default="basic")
+    parser.add_argument("overrides", nargs="*", help="Hydra overrides for every job")
+    options = parser.parse_args()
+    log.addHandler(logging.StreamHandler(sys.stdout))
+    log.setLevel(logging.INFO)
+    for_hydra = [each for each in options.overrides if each.lstrip("+").startswith("hydra.")]
+    for_jobs = [each for each in options.overrides if each not in for_hydra]
+    try:
+        scale, common = (
+            Scale.declared(options.scale, options.seeds, for_jobs),
+            compose("train", Train, *for_jobs),
+        )
+        results = Path(common.runs_dir, "results", scale.name)
+        unfinished = reproduce(scale, results, options.launcher, for_hydra)
+        published, logger = (
+            Path(__file__).parent / "published.yaml",
+            replace(common.logger, tags=[scale.name]),
+        )
+        tables.run(Tables(str(results), str(published), str(Path(common.runs_dir, "tables")), logger))
+        require(not unfinished, f"jobs failed in {', '.join(unfinished)}; the same command runs them again")
+    except (GravibertError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit("Stopped; the same command goes on from here.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""A table of our values, each beside the published one and the floor."""
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+
+from gravibert.report.scores import number
+
+
+@dataclass(frozen=True)
+class Cell:
+    values: Sequence[float | str | None]  # one for each seed; None where a target was not reached
+    floor: float | None = None
+    published: float | str | None = None
+
+    def summary(self) -> tuple[float | str, float | None]:
+        """The mean over seeds and their standard deviation; or words where there is no mean."""
+        reached = [value for value in self.values if value is not None]
+        if not self.values:
+            return "not run", None
+        if len(reached) < len(self.values):
+            share = f" in {len(self.values) - len(reached)} of {len(self.values)} seeds" if reached else ""
+            return f"not reached{share}", None
+        if isinstance(reached[0], str):
+            return reached[0], None
+        numbers = [float(value) for value in reached]
+        return statistics.fmean(numbers), statistics.stdev(numbers) if len(numbers) > 1 else None
+
+    def __str__(self) -> str:
+        """
+        >>> print(Cell([4.0, 6.0], floor=1.0, published=5.44), "|", Cell([None, 2.0]))
+        5.00 ± 1.41 (paper 5.44, floor 1.00) | not reached in 1 of 2 seeds
+        """
+        value, spread = self.summary()
+        text = (value if isinstance(value, str) else number(value)) + (
+            "" if spread is None else f" ± {number(spread)}"
+        )
+        beside = [] if self.published is None else [f"paper {self.published}"]
+        beside += [] if self.floor is None else [f"floor {number(self.floor)}"]
+        return f"{text} ({', '.join(beside)})" if beside else text
+
+
+Rows = dict[str, dict[str, Cell]]
+
+
+@dataclass(frozen=True)
+class Table:
+    key: str
+    title: str
+    note: str
+    rows: Rows
+
+    def text(self) -> pd.DataFrame:
+        cells = {name: {column: str(cell) for column, cell in row.items()} for name, row in self.rows.items()}
+        return pd.DataFrame.from_dict(cells, orient="index").rename_axis("Row")
+
+    def records(self) -> pd.DataFrame:
+        """A line for each cell, with its numbers apart."""
+        lines = [
+            (self.key, name, column, *cell.summary(), len(cell.values), cell.published, cell.floor, self.note)
+            for name, row in self.rows.items()
+            for column, cell in row.items()
+        ]
+        columns = ["table", "row", "column", "value", "spread", "seeds", "published", "floor", "note"]
+        return pd.DataFrame(lines, columns=columns)

@@ -1,0 +1,83 @@
+"""What makes a run this run and no other, and where it goes. Planning checks the input and writes nothing."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gravibert.checkpoint import Checkpoint, read_checkpoint
+from gravibert.data.signals import Dataset
+from gravibert.errors import require
+from gravibert.files import digest, file_digest
+from gravibert.folder import is_finished
+from gravibert.physics.curves import curve_name
+from gravibert.physics.waveforms import approximant_key
+from gravibert.runs import pretrained
+from gravibert.settings import Data, Evaluate, Scoring, Train, essential
+
+OUTPUTS = "best.ckpt", "last.ckpt", "predictions.h5", "report.html", "metrics.json"
+
+
+@dataclass(frozen=True)
+class Plan:
+    kind: str  # pretrain, scratch, finetune or evaluate
+    dataset: Dataset
+    parent: Checkpoint | None  # what it starts from, or scores
+    record: dict[str, Any]  # the settings that can change the result, and the content of its input files
+    folder: Path
+    finished: bool
+
+
+def plan_training(settings: Train, overrides: Sequence[str] = ()) -> Plan:
+    """`overrides` only serve to word a command for the user."""
+    dataset, parent = Dataset(settings), None
+    require(
+        min(settings.optim.batch_size, dataset.counts["train"], dataset.counts["val"])
+        >= 2 * settings.trainer.devices,
+        "each device needs two signals of a batch and of the validation set",
+    )
+    if path := settings.pretrained:
+        parent = read_checkpoint(pretrained.find(settings, overrides) if path == "auto" else path)
+        pretrained.check_backbone(parent, settings)
+    regression = "finetune" if parent or settings.pretrain_steps else "scratch"
+    kind = regression if settings.task == "regress" else settings.task
+    return _plan(kind, settings.model.name, replace(settings, pretrained=None), dataset, parent)
+
+
+def plan_evaluation(settings: Evaluate) -> Plan:
+    checkpoint = read_checkpoint(settings.checkpoint or "")
+    own, protocol = checkpoint.protocol, settings.protocol or checkpoint.protocol
+    require(
+        (own.name, own.samples, own.sample_rate) == (protocol.name, protocol.samples, protocol.sample_rate),
+        f"{checkpoint.path} takes {own.samples} samples at {own.sample_rate} Hz under protocol={own.name}",
+    )
+    given = {name: getattr(settings, name) for name in ("detector", "approximant", "snr", "test_size")}
+    data = {name: checkpoint.settings[name] if value is None else value for name, value in given.items()}
+    dataset = Dataset(Data(protocol=protocol, cache_dir=settings.cache_dir, workers=settings.workers, **data))
+    name = "/".join(checkpoint.path.resolve().parts[-2:])  # its content is recorded; its place may change
+    resolved = replace(settings, checkpoint=name, protocol=protocol, **data)
+    return _plan("evaluate", checkpoint.model.name, resolved, dataset, checkpoint)
+
+
+def _plan(kind: str, model: str, settings: Scoring, dataset: Dataset, parent: Checkpoint | None) -> Plan:
+    data = dataset.settings
+    inputs: dict[str, Any] = {"detector": dataset.curve_digest}
+    if parent is not None:
+        pretrained.check_unseen(parent, dataset)
+        inputs |= {"checkpoint": file_digest(parent.path), "checkpoint_settings": parent.settings}
+    detector, approximant = curve_name(dataset.curve.path), approximant_key(data.approximant)
+    record = essential(settings) | {"detector": detector, "approximant": approximant, "inputs": inputs}
+    # The same settings always get the same name, so that a job finds its own work again.
+    words = (
+        kind,
+        model,
+        data.protocol.name,
+        Path(detector).stem,
+        approximant,
+        f"snr{data.snr:g}",
+        digest(record),
+    )
+    name = re.sub(r"[^\w.-]", "_", "-".join(words)).lower()
+    folder = Path(settings.run_dir or Path(settings.runs_dir, name)).expanduser()
+    return Plan(kind, dataset, parent, record, folder, is_finished(folder, record, OUTPUTS))
