@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from typing import Any
 
 import wandb
 import wandb_workspaces.reports.v2 as panels
@@ -22,7 +23,7 @@ def workspace(entity: str, project: str) -> workspaces.Workspace:
             for title, name in titles.items()
         ]
 
-    sections = {
+    sections: dict[str, list[Any]] = {
         "Convergence (Tables 1, 5 and 8)": lines("val/loss", x="_runtime")
         + lines("val/loss", "train/loss", "train/lr"),
         "Test error beside the Bayes floor (Tables 2, 4, 6 and 7)": bars("mae", "floor"),
@@ -51,7 +52,7 @@ def main() -> None:
     options = parser.parse_args()
     if choose_mode("auto") != "online":
         sys.exit("error: a dashboard lives on the W&B server; run `wandb login`, and unset WANDB_MODE")
-    print(workspace(options.entity or wandb.Api().default_entity, options.project).save().url)
+    print(workspace(options.entity or str(wandb.Api().default_entity), options.project).save().url)
 
 
 if __name__ == "__main__":

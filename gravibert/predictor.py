@@ -116,7 +116,8 @@ class Predictor:
 
 def for_inference(network: Regressor, device: torch.device, precision: str) -> Regressor:
     """Freeze a network, and cast its weights once, where autocast would at every call."""
-    network.to(device, memory_format=torch.channels_last).eval().requires_grad_(False)
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.eval().requires_grad_(False)
     if uses_bf16(device, precision):
         for module in network.modules():
             if isinstance(module, nn.Linear | nn.Conv2d) and module is not network.output:

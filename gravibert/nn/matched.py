@@ -143,7 +143,8 @@ class MatchedFilters(FrontEnd):
         """Pretrained templates stay the same sources, as the new detector sees them."""
         change = torch.where(self.whitening > 0, whitening[: len(self.whitening)] / self.whitening, 0)
         super().set_whitening(whitening)
-        self.templates.copy_(F.normalize(self.templates * (change / change.max())[:, None], dim=(1, 2)))
+        seen = self.templates * (change / change.max())[:, None]
+        self.templates.copy_(F.normalize(seen.flatten(1)).view_as(seen))
         self._make_kernels()
 
     def _make_kernels(self) -> None:

@@ -65,15 +65,20 @@ def read_curve(path: Path) -> Curve:
     """Read two columns: frequency, then ASD or PSD. Their size, 20 orders apart, tells which."""
     require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than {MAX_BYTES // 10**6} MB")
     rows = np.array(_rows(path)).reshape(-1, 2)
+    require(np.isfinite(rows[:, 0]).all(), f"{path} has a frequency that is not a number")
     frequencies, values = rows[rows[:, 0] > 0][np.argsort(rows[rows[:, 0] > 0, 0])].T
-    require(len(frequencies) > 1 and (values > 0).any(), f"{path} has no rows of frequency and noise level")
+    require(
+        len(frequencies) > 1 and (values > 0).any(),
+        f"{path} has no rows of just two numbers, frequency and then noise level",
+    )
     clashes = (np.diff(frequencies) == 0) & ~np.isclose(values[1:], values[:-1], atol=0, equal_nan=True)
     if clashes.any():
         raise InputError(f"{path} has two values at {frequencies[clashes.argmax()]:g} Hz; is it two curves?")
     best = values[values > 0].min()
     require(
         1e-56 < best < 1e-34 or 1e-28 < best < 1e-17,
-        f"{path} falls to {best:g} in its second column: neither an ASD (near 1e-23) nor a PSD (near 1e-46)",
+        f"{path} falls to {best:g} in its second column, after frequency:"
+        " neither an ASD (near 1e-23) nor a PSD (near 1e-46)",
     )
     return Curve(path, frequencies, np.sqrt(values.clip(min=0)) if best < 1e-34 else values)
 

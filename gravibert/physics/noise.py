@@ -16,7 +16,7 @@ from gravibert.physics.curves import Curve
 
 def whitening_filter(curve: Curve, sample_rate: float, samples: int, highpass: float) -> Tensor:
     """W at the `rfft` frequencies, for the band from `highpass` to just below the Nyquist frequency."""
-    frequencies = np.fft.rfftfreq(samples, 1 / sample_rate)
+    frequencies = np.arange(samples // 2 + 1, dtype=np.float64) * sample_rate / samples
     band = (frequencies >= highpass) & (frequencies < sample_rate / 2)
     weights = np.zeros_like(frequencies)
     weights[band] = math.sqrt(4 / (samples * sample_rate)) / curve.at(frequencies[band])

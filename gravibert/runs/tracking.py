@@ -37,9 +37,15 @@ def tracked(settings: Logger, folder: Path, job_type: str, record: dict[str, Any
     import wandb
 
     def start(mode: Any) -> wandb.Run:
-        patient = {"init_timeout": _PATIENCE, "finish_timeout": _PATIENCE, "login_timeout": 1}
-        offline = mode == "offline"
-        private = {"x_disable_stats": offline, "x_disable_meta": offline}
+        options = wandb.Settings(
+            silent=True,
+            console="off",
+            init_timeout=_PATIENCE,
+            finish_timeout=_PATIENCE,
+            login_timeout=1,
+            x_disable_stats=mode == "offline",
+            x_disable_meta=mode == "offline",
+        )
         return wandb.init(
             entity=settings.entity,
             project=settings.project,
@@ -50,7 +56,7 @@ def tracked(settings: Logger, folder: Path, job_type: str, record: dict[str, Any
             dir=folder,
             config=record,
             mode=mode,
-            settings=wandb.Settings(silent=True, console="off", **patient, **private),
+            settings=options,
         )
 
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")  # or an offline run would still call out
