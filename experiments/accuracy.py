@@ -2,7 +2,8 @@
 
     python -m experiments.accuracy [OVERRIDE ...]
 
-Finished runs are not repeated. Overrides, such as budget_minutes=5, go to every run.
+Finished runs are not repeated. Overrides, such as seed=1, go to every run. The scores and a
+figure of each are copied to runs/results/accuracy.
 """
 
 import sys
@@ -10,29 +11,24 @@ from pathlib import Path
 
 from gravibert.cli import compose
 from gravibert.files import write_json
-from gravibert.report.run import read_metrics
-from gravibert.report.scores import table
+from gravibert.report.figures import true_against_predicted
+from gravibert.report.predictions import Predictions
+from gravibert.report.run import read_metrics, show
 from gravibert.runs.training import train
 from gravibert.settings import Train
 
-BUDGETS = {("blind", 10): 10, ("blind", 30): 15, ("paper", 10): 15, ("paper", 30): 10}  # minutes
+RUNS = ("blind", 10, 7), ("blind", 30, 15), ("paper", 10, 15), ("paper", 10, 30), ("paper", 30, 5)
 
 
 def main(overrides: list[str]) -> None:
-    for (protocol, snr), minutes in BUDGETS.items():
-        run = (
-            "+experiment=fast",
-            f"protocol={protocol}",
-            f"snr={snr}",
-            f"budget_minutes={minutes}",
-            "floor=true",
-        )
-        settings = compose("train", Train, *run, *overrides)
-        metrics = read_metrics(train(settings))
-        write_json(Path(settings.runs_dir, "results", "accuracy", f"{protocol}-snr{snr}.json"), metrics)
-        print(f"\n{protocol}, SNR {snr}: {metrics['signals_seen']:,} signals on {metrics['hardware']}\n")
-        for row in table(metrics["test"]):
-            print("|", " | ".join(row), "|")
+    for protocol, snr, minutes in RUNS:
+        run = f"protocol={protocol}", f"snr={snr}", f"budget_minutes={minutes}"
+        settings = compose("train", Train, "+experiment=fast", *run, "floor=true", *overrides)
+        show(folder := train(settings))
+        saved = Path(settings.runs_dir, "results", "accuracy", f"{protocol}-snr{snr}-{minutes}min")
+        write_json(saved.with_suffix(".json"), read_metrics(folder))
+        figure = true_against_predicted(Predictions.read(folder / "predictions.h5"))
+        figure.savefig(saved.with_suffix(".png"), dpi=110)
 
 
 if __name__ == "__main__":

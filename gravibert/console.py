@@ -27,6 +27,7 @@ def print_table(rows: Sequence[Sequence[str]], title: str, caption: str | None =
     """Print rows of text, the first of them the header."""
     table = Table(*rows[0], title=title, caption=caption, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
     table.title_justify = table.caption_justify = "left"
+    table.columns[0].no_wrap = True
     for row in rows[1:]:
         table.add_row(*row)
     Console(markup=False, highlight=False).print(table)

@@ -74,7 +74,8 @@ def table(test: dict[str, Any]) -> list[list[str]]:
     shown = {title: column for title, column in columns.items() if column[0] in test}
 
     def cell(name: str, key: str, form: Any) -> str:
-        return " ± ".join(form(test[each][name]) for each in (key, f"{key}_error") if each in test)
+        error = test.get(f"{key}_error")
+        return form(test[key][name]) + (f" ± {float(f'{error[name]:.2g}'):g}" if error else "")
 
     rows = [[name, *(cell(name, *column) for column in shown.values())] for name in test["mae"]]
     return [["Parameter", *shown], *rows]

@@ -1,0 +1,32 @@
+import ast
+from pathlib import Path
+
+import pytest
+
+PACKAGE = Path(__file__).parents[1] / "gravibert"
+LAYERS = [
+    {"errors", "files", "folder", "console", "settings", "parameters", "metrics", "checkpoint"},
+    {"physics"},
+    {"data", "nn", "flex"},
+    {"tasks", "report", "predictor"},
+    {"runs", "events", "__init__"},
+    {"cli"},
+    {"train", "evaluate", "simulate", "tables", "infer"},
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_bytes())):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            yield from (f"{prefix}{alias.name}".split(".") for alias in node.names)
+
+
+@pytest.mark.parametrize("part", DEPTH)
+def test_imports_run_one_way(part):
+    paths = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
+    names = [name for path in paths for name in imports(path)]
+    ours = {name[1] for name in names if name[0] == "gravibert"} - {part, "__version__"}
+    assert paths and all(DEPTH[other] < max(DEPTH[part], 1) for other in ours), ours
+    assert part == "cli" or not any(name[0] in ("hydra", "omegaconf") for name in names)
