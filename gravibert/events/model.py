@@ -17,9 +17,14 @@ PARAMETERS = (*INTRINSIC, "luminosity_distance", "ra", "dec", "theta_jn", "psi",
 def build_model(
     segment: Segment, priors: Priors, approximant: str, marginalise: str, rng: np.random.Generator
 ) -> "Model":
-    """Sky and orientation can be integrated out only if their prior is isotropic; else they are sampled."""
-    integrable = marginalise == "all" and is_isotropic(priors, "ra", "dec", "theta_jn", "psi")
+    """Angles can be integrated out if isotropic, or if the sky is known; else they are sampled."""
+    plain_sky = is_isotropic(priors, "ra", "dec") or _sky_is_known(priors)
+    integrable = marginalise == "all" and plain_sky and is_isotropic(priors, "theta_jn", "psi")
     return (IntrinsicModel if integrable else ExtrinsicModel)(segment, priors, approximant, rng)
+
+
+def _sky_is_known(priors: Priors) -> bool:
+    return priors["ra"].is_fixed and priors["dec"].is_fixed
 
 
 class Model:
@@ -101,10 +106,18 @@ class IntrinsicModel(Model):
 
     def __init__(self, segment: Segment, priors: Priors, approximant: str, rng: np.random.Generator) -> None:
         super().__init__(segment, priors, approximant, rng)
-        self._marginal = MarginalLikelihood(self.likelihood, self.distance_phase, rng)
+        self._known = {name: priors[name].peak for name in ("ra", "dec") if _sky_is_known(priors)}
+        sky = None
+        if self._known:
+            place = self._known | {"psi": 0.0, "geocent_time": priors["geocent_time"].rescale(0.5)}
+            sky, _ = self.likelihood.orientation({name: np.array([value]) for name, value in place.items()})
+        self._marginal = MarginalLikelihood(self.likelihood, self.distance_phase, rng, sky)
 
     def _log_likelihood(self, values: np.ndarray) -> tuple[np.ndarray, Extras]:
-        return self._marginal(self._named(values))
+        log_likelihood, drawn = self._marginal(self._named(values))
+        return log_likelihood, drawn | {
+            name: np.full(len(values), value) for name, value in self._known.items()
+        }
 
     def _focus(self) -> np.ndarray | None:
         """A peak's width in chirp mass grows as its 8/3 power, so light binaries need a denser search."""

@@ -75,8 +75,7 @@ def draw_arrivals(
         baselines: Positions of the later detectors from the first, in the network's frame.
         uniform: Three sets of uniform numbers.
     """
-    relative = log_likelihoods - log_likelihoods.max(axis=-1, keepdims=True)
-    heights = np.exp(np.maximum(_TEMPERING * relative, -40))
+    heights = _heights(log_likelihoods)
     others = [TimeDensity(rows) for rows in heights[1:]]
     coincident = heights[0].astype(float)
     for density, baseline in zip(others, baselines, strict=True):
@@ -94,6 +93,28 @@ def draw_arrivals(
         )
         weight /= ratio
     return time, Direction(cos_zenith.astype(np.float32), azimuth.astype(np.float32)), weight
+
+
+def draw_arrivals_from(
+    sky: Direction, log_likelihoods: np.ndarray, baselines: np.ndarray, uniform: np.ndarray
+) -> tuple[np.ndarray, Direction, np.ndarray]:
+    """The same for a source in one known direction."""
+    lags = np.append(0, np.round(baselines @ sky.vectors()[0])).astype(int)
+    aligned = np.sum(
+        [np.roll(rows, lag, axis=-1) for rows, lag in zip(log_likelihoods, lags, strict=True)], axis=0
+    )
+    first = TimeDensity(_heights(aligned)).within(np.array(0.0), np.array(np.inf))
+    time = first.draw(uniform[0])
+    direction = Direction(
+        *(np.full(time.shape, angle, np.float32) for angle in (sky.cos_zenith, sky.azimuth))
+    )
+    return time, direction, 1 / first.density(time)
+
+
+def _heights(log_likelihoods: np.ndarray) -> np.ndarray:
+    return np.exp(
+        np.maximum(_TEMPERING * (log_likelihoods - log_likelihoods.max(axis=-1, keepdims=True)), -40)
+    )
 
 
 def _draw_zenith(

@@ -5,10 +5,12 @@ are importance-sampled, with a proposal built from each template's own overlaps.
 `L` is unbiased, so a sampler that weights by it is exact; its scatter only costs efficiency.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy.stats import hmean, qmc
 
-from gravibert.physics.arrivals import draw_arrivals
+from gravibert.physics.arrivals import draw_arrivals, draw_arrivals_from
 from gravibert.physics.detectors import Direction, phasor
 from gravibert.physics.distance import DistancePhase, draw_columns
 from gravibert.physics.likelihood import TIME_STEP, Likelihood
@@ -25,6 +27,7 @@ _RELEVANT_DEPTH = 8.0
 class MarginalLikelihood:
     """`ln L` of masses and spins, for an isotropic prior and a time uniform in the window.
 
+    If the source's direction is known, give it as `sky`, in the network's frame.
     The number of draws a template follows the event: it is doubled or halved between batches
     to keep about `effective_draws` of them useful near the highest `ln L` seen. Relative
     variance is at most one over that number.
@@ -35,10 +38,12 @@ class MarginalLikelihood:
         likelihood: Likelihood,
         distance_phase: DistancePhase,
         rng: np.random.Generator,
+        sky: Direction | None = None,
         effective_draws: float = 6,
     ) -> None:
         self.likelihood, self.distance_phase = likelihood, distance_phase
         self.draws = _FEWEST_DRAWS
+        self._draw_arrivals = draw_arrivals if sky is None else partial(draw_arrivals_from, sky)
         self._rng, self._target = rng, effective_draws
         self._best, self._recent = -np.inf, list[float]()
         self._sobol = qmc.Sobol(5, seed=rng).random(_MOST_DRAWS).T.astype(np.float32, order="C")
@@ -69,7 +74,7 @@ class MarginalLikelihood:
         series = (waveforms * self._scale).astype(np.complex64) @ self._filters
         norms = self.likelihood.norms(waveforms).astype(np.float32)[..., None] + 1e-12
         uniform = self._uniform(len(waveforms))
-        first, direction, weight = draw_arrivals(
+        first, direction, weight = self._draw_arrivals(
             np.abs(series) ** 2 / (2 * norms), self._baselines, uniform[:3]
         )
         patterns, delays = self.likelihood.network.response(direction)

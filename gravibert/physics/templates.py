@@ -40,7 +40,7 @@ def chirp_time(chirp_mass: float, frequency: float) -> float:
     """Seconds from a frequency to the merger, to leading order.
 
     >>> round(chirp_time(30.0, 20.0), 2)
-    0.75
+    0.76
     """
     return 5 / 256 * (chirp_mass * lal.MTSUN_SI) ** (-5 / 3) * (np.pi * frequency) ** (-8 / 3)
 

@@ -168,6 +168,20 @@ def test_the_marginal_likelihood_stays_quiet_for_a_loud_signal(simulate, detecto
     assert values[200:].std() < 0.5
 
 
+def test_a_known_sky_position_agrees_with_a_sum_over_time_and_orientation(simulate):
+    event, rng = simulate("H1 L1 V1", snr=8, noise=False), np.random.default_rng(0)
+    known = {name: bilby.core.prior.DeltaFunction(event.truth[name]) for name in ("ra", "dec")}
+    window = {"geocent_time": bilby.core.prior.Uniform(1e9 - 0.002, 1e9 + 0.002)}
+    event.priors.update(known | window)
+    model = build_model(event.segment, event.priors, "IMRPhenomD", "all", rng)
+    direct = model.distance_phase(
+        *model.likelihood.overlaps(prior_draws(event, 20_000, rng) | at_true_masses(event, 20_000))
+    )
+    ours, drawn = model.problem.evaluate(np.column_stack(list(at_true_masses(event, 500).values())))
+    assert logsumexp(ours) - np.log(500) == pytest.approx(logsumexp(direct) - np.log(20_000), abs=0.08)
+    assert set(drawn["ra"]) == {event.truth["ra"]}
+
+
 def test_a_source_in_the_detectors_plane_has_no_outlying_estimates(simulate):
     in_plane = Direction(np.array([-0.6]), np.array([np.pi]))
     sky = Network(["H1", "L1", "V1"]).to_equatorial(in_plane, np.zeros(1), np.array([1e9]))

@@ -86,9 +86,13 @@ def test_fixed_parameters_and_constraints_reach_the_sampler(read, simulate):
     assert problem.permits(np.array([[30, 1, 0], [55, 1, 0]])).tolist() == [True, False]
 
 
-def test_a_known_sky_position_is_not_integrated_over(read, simulate):
+def test_angles_that_are_not_isotropic_are_sampled(read, simulate):
     model = build_model(
-        simulate().segment, read("ra = 1.95\ndec = -1.27"), "IMRPhenomD", "all", np.random.default_rng(0)
+        simulate().segment,
+        read("ra = 1.95\ndec = -1.27\ntheta_jn = Uniform(2, 3)"),
+        "IMRPhenomD",
+        "all",
+        np.random.default_rng(0),
     )
     assert isinstance(model, ExtrinsicModel)
     assert model.problem.names[4:] == ["theta_jn", "psi", "arrival"]

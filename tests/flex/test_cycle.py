@@ -177,6 +177,7 @@ def test_an_interrupted_run_goes_on_without_its_design(gaussian, tmp_path):
     np.testing.assert_array_equal(samples_of(resumed), samples_of(gaussian))
 
 
+@pytest.mark.filterwarnings("ignore:`in1d` is deprecated")  # in eryn
 def test_the_talks_design_loss_and_sampler():
     settings = Settings(
         design=Design(method="kde", prior_calls=1000, stage_calls=500, calls=5000),

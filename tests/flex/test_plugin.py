@@ -51,7 +51,7 @@ def test_gaussian_with_default_settings(solve, tmp_path):
 def test_rosenbrock(solve):
     """x is normal about 1 with variance 1/2, and y is normal about x^2."""
     priors = {"x": prior.Uniform(-5, 5), "y": prior.Uniform(-5, 30)}
-    result = solve(lambda x, y: -((1 - x) ** 2) - 100 * (y - x**2) ** 2, priors, settings=QUICK)
+    result = solve(lambda x, y: -((1 - x) ** 2) - 100 * (y - x**2) ** 2, priors)
     assert result.log_evidence == pytest.approx(np.log(np.pi / 10 / 350), abs=0.05)
     np.testing.assert_allclose(
         result.posterior[["x", "y"]].agg(["mean", "var"]), [[1, 1.5], [0.5, 2.505]], rtol=0.1
@@ -64,7 +64,7 @@ def test_two_modes(solve):
             np.log(0.8) + normal(x, -4) + normal(y, -4), np.log(0.2) + normal(x, 5, 0.2) + normal(y, 5, 0.2)
         )
 
-    result = solve(formula, {"x": prior.Uniform(-10, 10), "y": prior.Uniform(-10, 10)}, settings=QUICK)
+    result = solve(formula, {"x": prior.Uniform(-10, 10), "y": prior.Uniform(-10, 10)})
     assert result.log_evidence == pytest.approx(-np.log(400), abs=0.04)
     np.testing.assert_allclose(result.posterior["x"].agg(["mean", "var"]), [-2.2, 13.768], rtol=0.08)
 
