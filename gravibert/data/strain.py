@@ -40,7 +40,12 @@ class Strain:
             MIN_RATE <= round(rate) <= MAX_RATE and abs(rate - round(rate)) < 1e-6 * rate,
             f"{source} has {rate:.7g} samples a second, not a whole number from {MIN_RATE} to {MAX_RATE}",
         )
-        detector = detector or _detector_in(str(series.name)) or _detector_in(Path(source).name)
+        recorded = detector_in(str(series.name))
+        require(
+            not (detector and recorded and detector != recorded),
+            f"{source} holds {recorded}, not {detector}; detectors= follows the order of strain=",
+        )
+        detector = detector or recorded or detector_in(Path(source).name)
         require(detector, f"{source} does not say which detector it is from; use detectors=[H1,L1]")
         strain = cls(
             str(detector), np.asarray(series.value, float), float(series.t0.value), round(rate), source
@@ -81,7 +86,7 @@ class Strain:
 def read_strains(
     paths: Sequence[Path], gps: float, detectors: Sequence[str] = (), channels: Sequence[str] = ()
 ) -> list[Strain]:
-    """The data around `gps`, in the order of the files. `detectors` overrides what the files say."""
+    """The data around `gps`, in the order of the files. `detectors` names those that do not say."""
     strains: dict[str, Strain] = {}
     for index, path in enumerate(paths):
         series = read_series(path, channels[index] if channels else None)
@@ -175,10 +180,10 @@ def _times_from_header(header: str, rows: int, path: Path) -> tuple[float, int]:
     return float(span[1]), int(rate[1])
 
 
-def _detector_in(text: str) -> str | None:
+def detector_in(text: str) -> str | None:
     """The one detector that a name mentions.
 
-    >>> _detector_in("L-L1_LOSC_4_V1-1167559920-32.hdf5"), _detector_in("event_h1.txt"), _detector_in("H1_L1")
+    >>> detector_in("L-L1_LOSC_4_V1-1167559920-32.hdf5"), detector_in("event_h1.txt"), detector_in("H1_L1")
     ('L1', 'H1', None)
     """
     found = re.findall(r"(?<![A-Z0-9])[HLVKG]1(?![A-Z0-9])", re.sub(r"OSC_\w+", "", text.upper()))

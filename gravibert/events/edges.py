@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
-from bilby.core.prior import PowerLaw, Prior
+from bilby.core.prior import Constraint, PowerLaw, Prior
 from scipy.special import expit
 
 from gravibert.events.model import Model, build_model
@@ -16,6 +16,8 @@ PILED_UP = 0.98
 """With more than this share of the posterior beyond a bound, what is left inside is no answer."""
 
 _TRACE = 0.02
+_SLIVER = 0.01
+"""A constraint that cuts off less of the prior than this is not looked beyond."""
 _LOUD = 50.0
 _REACH = {"chirp_mass": 2.0, "luminosity_distance": 4.0}
 """The factor by which each prior is continued."""
@@ -49,37 +51,44 @@ class Edge:
 
 def examine_edges(model: Model, samples: Parameters, log_evidence: float) -> list[Edge]:
     """A binary far below the lightest in the prior leaves only a faint, false posterior, anywhere in it."""
+    inside = log_evidence + np.log(model.problem.allowed_fraction(model.rng))  # as evidences outside count
     edges = []
-    for name, side in product(_REACH, ("minimum", "maximum")):
-        prior, bound = model.priors[name], getattr(model.priors[name], side)
-        suspect = (name, side) == ("chirp_mass", "minimum") and log_evidence < _LOUD
-        if (
-            not prior.is_fixed
-            and bound > 0
-            and prior.prob(bound) > 0
-            and (suspect or _touches(samples[name], bound))
-        ):
-            edges.append(_look_beyond(model, name, side, log_evidence))
+    for name, side in product([*_REACH, *constraints(model.priors)], ("minimum", "maximum")):
+        prior, bound = model.priors[name], float(getattr(model.priors[name], side))
+        if name in _REACH:
+            suspect = (name, side) == ("chirp_mass", "minimum") and log_evidence < _LOUD
+            open_ended = not prior.is_fixed and bound > 0 and prior.prob(bound) > 0
+            near = open_ended and (suspect or _touches(np.log(samples[name] / bound)))
+        else:
+            near = np.isfinite(bound) and _touches(samples[name] - bound)
+        if near:
+            log_outside, calls = _evidence_beyond(model, name, side, bound)
+            edges.append(Edge(name, side, bound, float(expit(log_outside - inside)), calls))
     return edges
 
 
-def _touches(samples: np.ndarray, bound: float) -> bool:
+def _touches(offsets: np.ndarray) -> bool:
     """Whether the tenth of the posterior's span that is next to the bound holds more than a trace of it."""
-    gaps = np.abs(np.log(samples / bound))
+    gaps = np.abs(offsets)
     return bool(np.mean(gaps < np.quantile(gaps, 0.99) / 10) > _TRACE)
 
 
-def _look_beyond(model: Model, name: str, side: str, log_evidence: float) -> Edge:
-    prior, likelihood = model.priors[name], model.likelihood
-    bound = float(getattr(prior, side))
-    beyond = _continued(prior, bound, _REACH[name] ** (1 if side == "maximum" else -1))
-    priors = {key: value for key, value in model.priors.items() if key not in constraints(model.priors)}
-    outside = build_model(
-        likelihood.segment, priors | {name: beyond}, likelihood.templates.approximant, "all", model.rng
-    )
-    log_outside, calls = rough_log_evidence(outside.problem, model.rng)
-    log_odds = log_outside - log_evidence + np.log(prior.prob(bound) / beyond.prob(bound))
-    return Edge(name, side, bound, float(expit(log_odds)), calls)
+def _evidence_beyond(model: Model, name: str, side: str, bound: float) -> tuple[float, int]:
+    """On the scale of the prior inside, before its constraints; and the likelihood calls that it took."""
+    priors, likelihood, log_scale = dict(model.priors), model.likelihood, 0.0
+    if name in _REACH:
+        beyond = _continued(priors[name], bound, _REACH[name] ** (1 if side == "maximum" else -1))
+        log_scale = np.log(priors[name].prob(bound) / beyond.prob(bound))
+        if name == "chirp_mass":  # constraints on the masses would end it again at once
+            priors = {key: prior for key, prior in priors.items() if key not in constraints(priors)}
+    else:
+        beyond = Constraint(bound, np.inf) if side == "maximum" else Constraint(-np.inf, bound)
+    approximant = likelihood.templates.approximant
+    outside = build_model(likelihood.segment, priors | {name: beyond}, approximant, "all", model.rng).problem
+    if outside.allowed_fraction(model.rng) < _SLIVER:
+        return -np.inf, 0
+    log_evidence, calls = rough_log_evidence(outside, model.rng)
+    return log_evidence + log_scale, calls
 
 
 def _continued(prior: Prior, bound: float, factor: float) -> Prior:

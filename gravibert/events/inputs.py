@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from gravibert.data.segment import USABLE_BAND, Layout, duration_for, make_segment
-from gravibert.data.strain import read_strains
+from gravibert.data.strain import detector_in, read_strains
 from gravibert.errors import require
 from gravibert.events.injection import add_noise, add_signal, design_curve, silent_segment
 from gravibert.events.priors import Priors, event_priors
@@ -34,7 +34,12 @@ def load_event(settings: Infer) -> Event:
     assert settings.gps is not None
     prior_path = Path(settings.prior).expanduser() if settings.prior else None
     priors = event_priors(settings.gps, prior_path)
-    duration = settings.duration or duration_for(priors["chirp_mass"].minimum, settings.minimum_frequency)
+    needed = duration_for(priors["chirp_mass"].minimum, settings.minimum_frequency)
+    duration = settings.duration or needed
+    require(
+        duration >= needed,
+        f"duration={duration} would cut the prior's lightest binary, which needs {needed} s",
+    )
     layout = Layout(settings.gps, duration, settings.minimum_frequency, settings.maximum_frequency)
     paths = [Path(name).expanduser() for name in settings.strain]
     curves = [read_curve(find_curve(name)) for name in settings.psd]
@@ -53,6 +58,12 @@ def load_event(settings: Infer) -> Event:
 
 def _recorded(settings: Infer, paths: list[Path], curves: list[Curve], layout: Layout) -> Segment:
     strains = read_strains(paths, layout.gps, settings.detectors, settings.channels)
+    named = [detector_in(curve.path.name) for curve in curves]
+    recorded = [strain.detector for strain in strains]
+    require(
+        named == recorded or set(named) != set(recorded),
+        f"psd= is for {named}, by its file names, but must follow the order of strain=, {recorded}",
+    )
     slowest = min(strains, key=lambda strain: strain.rate)
     usable = int(USABLE_BAND * slowest.rate)
     require(usable >= 2 * layout.minimum_frequency, f"{slowest.source} is sampled too slowly for this band")

@@ -7,11 +7,12 @@ import bilby
 import numpy as np
 import pandas as pd
 import pytest
-from bilby.core.prior import PowerLaw, Uniform
+from bilby.core.prior import Constraint, PowerLaw, Uniform
 
 from gravibert.cli import compose
 from gravibert.errors import GravibertError, InputError
 from gravibert.events.analysis import analyse
+from gravibert.events.inputs import load_event
 from gravibert.events.run import infer
 from gravibert.events.settings import Infer, Injection
 from gravibert.flex import Settings, Surrogate
@@ -102,6 +103,26 @@ def test_touching_a_bound_is_noted_and_piling_up_is_no_answer(simulate, quick):
         event.segment, event.priors | {"luminosity_distance": PowerLaw(2, 10, 200)}, settings=quick
     )
     assert near.flex.converged and "piles up at the prior's maximum luminosity_distance" in near.reason
+
+
+def test_piling_up_against_a_constraint_is_no_answer(simulate, quick):
+    event = simulate(snr=20, noise=False)
+    limit = 0.85 * event.truth["chirp_mass"] * 2**1.2  # of the least total mass with that chirp mass
+    analysis = analyse(event.segment, event.priors | {"total_mass": Constraint(0, limit)}, settings=quick)
+    assert "piles up at the prior's maximum total_mass" in analysis.reason
+
+
+def test_files_that_contradict_the_settings_are_refused(open_data):
+    files = [str(path) for path in sorted((open_data / "events/GW170729").glob("*.hdf5"))]
+    curves = [str(open_data / f"psd/GW170729_{name}_asd.txt") for name in ("H1", "L1")]
+    settings = Infer(strain=files, psd=curves, gps=1185389807.3)
+    for changes, cause in (
+        ({"detectors": ["L1", "H1"]}, "holds H1, not L1"),
+        ({"psd": curves[::-1]}, "by its file names"),
+        ({"duration": 4, "minimum_frequency": 15.0}, "would cut the prior's lightest binary"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            load_event(replace(settings, **changes))
 
 
 def test_noise_alone_is_no_answer(quick, tmp_path):
