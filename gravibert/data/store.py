@@ -123,7 +123,7 @@ def _open(shard: Shard) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """A shard's windows, mapped into memory, and their unpadded lengths."""
     damaged = f"{shard.path} is damaged; delete it, and it will be simulated again"
     try:
-        with h5py.File(shard.path, locking=False) as file:
+        with shard.path.open("rb") as raw, h5py.File(raw) as file:  # so HDF5 takes no lock
             check_stamp(file.attrs, shard.path, "waveforms")
             require(np.array_equal(file["binary"], shard.binaries), damaged)
             strain = file["strain"]

@@ -54,6 +54,12 @@ def test_a_truncated_shard_is_named_and_never_read(store):
         store.open("val", 2)
 
 
+def test_a_shard_may_be_open_in_a_notebook(store):
+    store.fill({"val": 2})
+    with h5py.File(store.folder / "val-000.h5") as file:
+        np.testing.assert_array_equal(store.open("val", 2)[np.arange(2)], file["strain"])
+
+
 def test_a_shard_of_a_newer_release_says_so(store):
     store.fill({"val": 2})
     with h5py.File(store.folder / "val-000.h5", "r+") as file:
