@@ -18,6 +18,8 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
+from joblib.externals.loky import get_reusable_executor
+
 from experiments.benchmark import networks, pipeline
 from experiments.benchmark.networks import Work
 from gravibert.nn.hardware import describe
@@ -66,6 +68,7 @@ def measure(case: Case, way: str, folder: str) -> tuple[float, float]:
             start = time.perf_counter()
             work()
             times.append(time.perf_counter() - start)
+    get_reusable_executor().shutdown()  # or this process would wait for idle simulation workers
     peak = max(resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
     return statistics.median(times[warm_up:]), peak * (1e-9 if sys.platform == "darwin" else 1.024e-6)
 
