@@ -189,7 +189,7 @@ class Trainer:
     accelerator: str = "auto"
     devices: int = 1
     precision: str = "auto"  # bf16 where the hardware has it, else float32
-    compile: bool = False  # torch.compile: needs a compiler, and takes minutes to start
+    compile: bool = False  # torch.compile: needs a compiler, and is slow to start
     micro_batch: int | None = None  # signals a forward pass; None: as many as fit in memory
     loader_workers: int | None = None  # None: none on a CPU, up to 8 beside a GPU
     checkpoint_seconds: float = 20.0
