@@ -23,7 +23,7 @@ def imports(path):
             yield from (f"{prefix}{alias.name}".split(".") for alias in node.names)
 
 
-@pytest.mark.parametrize("part", DEPTH)
+@pytest.mark.parametrize("part", sorted(DEPTH))
 def test_imports_run_one_way(part):
     paths = [*PACKAGE.glob(f"{part}.py"), *PACKAGE.glob(f"{part}/**/*.py")]
     names = [name for path in paths for name in imports(path)]
