@@ -21,7 +21,7 @@ from gravibert.files import stamp, write_json
 from gravibert.nn.hardware import choose_device
 from gravibert.runs import cost
 from gravibert.runs.simulation import announce_simulation, simulate
-from gravibert.runs.training import TASKS
+from gravibert.runs.training import make_task
 from gravibert.settings import INCIDENTAL, Tables, Train
 
 log = logging.getLogger("gravibert")
@@ -58,7 +58,7 @@ def announce(sweeps: list[Sweep]) -> list[Dataset]:
     @cache
     def pace(task: str) -> float:
         return cost.seconds_per_signal(
-            TASKS[task](tasks[task]), choose_device(tasks[task].trainer.accelerator)
+            make_task(tasks[task]), Dataset(tasks[task]), choose_device(tasks[task].trainer.accelerator)
         )
 
     rows, total = [["Sweep", "Jobs", "Finished", "Time left"]], 0.0

@@ -21,10 +21,10 @@ scales:
     note: the network and schedules of Table 10
     sizes: {small: 20k, intermediate: 50k, large: all, 5k: 5k, 10k: 10k}
   compact:
-    note: the compact network, short schedules, masked spans of 256 samples, 20 MC passes, 2,000 validation and test signals
+    note: the compact network, 8 epochs and 4 of pretraining, 20 MC passes, 2,000 validation and test signals
     sizes: {small: 20k, intermediate: 50k, large: all, 5k: 5k, 10k: 10k}
-    train: [model=compact, val_size=2k, optim.lr=3e-3, optim.batch_size=128, optim.epochs=12, optim.validations=24]
-    pretrain: [optim.lr=1e-3, optim.epochs=6, masking.mean_length=256]
+    train: [model=compact, val_size=2k, optim.lr=3e-3, optim.batch_size=128, optim.epochs=8, optim.validations=16]
+    pretrain: [optim.lr=1e-3, optim.epochs=4]
     score: [test_size=2k, mc_passes=20]
   smoke:
     note: 60 waveforms and a few steps, which only show that everything runs

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
     from pathlib import Path
 
+    from gravibert.events.prediction import Prediction
     from gravibert.predictor import Predictor
 
 __version__ = "0.1.0"
@@ -24,3 +26,22 @@ def load(
     from gravibert.settings import Trainer
 
     return Predictor(read_checkpoint(checkpoint), Trainer(device, precision=precision, compile=compile))
+
+
+def predict_event(
+    strain: Mapping[str, Any] | Sequence[Any],
+    gps: float,
+    psd: Sequence[str | Path] = (),
+    checkpoint: str | Path | None = None,
+    samples: int = 5000,
+    seed: int = 0,
+) -> Prediction:
+    """The network's posterior for a merger within 0.1 s of `gps`, as `python -m gravibert.predict` gives it.
+
+    `strain` holds a `TimeSeries` of gwpy or pycbc for each detector: in a dict by detector, or in a list if
+    their names tell. The result has `samples`, a DataFrame, or else a `reason` why there are none.
+    """
+    from gravibert.events import prediction
+
+    segment = prediction.segment_of(strain, float(gps), psd)
+    return prediction.predict(segment, float(gps), prediction.load_network(checkpoint), samples, seed)

@@ -48,3 +48,14 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
     for name, front_end in ("inception", Inception), ("matched", Matched):
         model[name] = model[name] and front_end(**model[name])
     return Checkpoint(path, settings, Model(**model), Protocol(**settings["protocol"]), content)
+
+
+def require_regression(checkpoint: Checkpoint) -> None:
+    task, path = checkpoint.settings["task"], checkpoint.path
+    require(
+        task != "posterior", f"{path} is a posterior network; give it to gravibert.predict as checkpoint="
+    )
+    require(
+        task == "regress",
+        f"{path} is only pretrained, and predicts nothing; fine-tune it with pretrained=FILE",
+    )

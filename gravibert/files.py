@@ -1,7 +1,9 @@
 """Files that are whole or absent, and that say what they are."""
 
+import errno
 import hashlib
 import json
+import os
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,19 +11,33 @@ from pathlib import Path
 from typing import Any
 
 from gravibert import __version__
-from gravibert.errors import InputError, require
+from gravibert.errors import GravibertError, InputError, require
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a name to write to; the file replaces `path` only once the block has ended well."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
+    partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         yield partial
+        with partial.open("rb") as file:
+            os.fsync(file)  # a full network disk may say so only now, and a node may lose power
         partial.replace(path)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise GravibertError(
+                f"the disk is full, so {path} was not written; the same command goes on"
+            ) from None
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """What killed writers left. The caller must hold the folder's lock."""
+    for partial in folder.glob(".partial-*"):
+        partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:

@@ -9,7 +9,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from gravibert.errors import InputError, require
-from gravibert.files import check_stamp, stamp, write_text
+from gravibert.files import check_stamp, remove_partial_files, stamp, write_text
 
 CONFIG = "config.yaml"
 
@@ -33,16 +33,22 @@ def is_finished(folder: Path, settings: Mapping[str, Any], outputs: Sequence[str
 
 
 @contextmanager
-def claim(folder: Path, settings: Mapping[str, Any]) -> Iterator[None]:
-    """Record the settings in `folder`, and keep other processes out of it meanwhile."""
+def claim(folder: Path, settings: Mapping[str, Any], outputs: Sequence[str]) -> Iterator[bool]:
+    """Yield whether the run is still to do. If so, its settings are recorded and other processes kept out."""
+    if is_finished(folder, settings, outputs):
+        yield False
+        return
     folder.mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(folder / ".lock").acquire(blocking=False)
     except Timeout:
         raise InputError(f"another process is working in {folder}") from None
     with held:
-        write_text(folder / CONFIG, yaml.safe_dump(stamp("config") | dict(settings), sort_keys=False))
-        yield
+        unfinished = not is_finished(folder, settings, outputs)  # by another process, a moment ago
+        if unfinished:
+            remove_partial_files(folder)
+            write_text(folder / CONFIG, yaml.safe_dump(stamp("config") | dict(settings), sort_keys=False))
+        yield unfinished
 
 
 def read_settings(folder: Path) -> dict[str, Any]:

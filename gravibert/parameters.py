@@ -11,3 +11,15 @@ UNITS = "Masses are in detector-frame M☉, and distances in Mpc."
 
 #: The central intervals that are predicted and checked, in percent.
 LEVELS = (68, 90)
+
+#: The bounds of an event's default prior, which the posterior network is trained under.
+BOUNDS = {
+    "chirp_mass": (15, 130),
+    "mass_ratio": (0.125, 1),
+    "chi_1": (-0.99, 0.99),
+    "chi_2": (-0.99, 0.99),
+    "luminosity_distance": (100, 10_000),
+    "geocent_time": (-0.1, 0.1),  # seconds from `gps`
+}
+#: The detectors that the posterior network knows.
+DETECTORS = ("H1", "L1", "V1")

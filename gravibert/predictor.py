@@ -6,7 +6,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from gravibert.checkpoint import Checkpoint
+from gravibert.checkpoint import Checkpoint, require_regression
 from gravibert.errors import InputError, require
 from gravibert.nn.hardware import autocast, choose_device, signals_per_pass, uses_bf16
 from gravibert.nn.regressor import Regressor
@@ -20,10 +20,7 @@ class Predictor:
     """Parameters from raw strain. All preprocessing comes with the checkpoint."""
 
     def __init__(self, checkpoint: Checkpoint, hardware: Trainer) -> None:
-        require(
-            checkpoint.settings["task"] == "regress",
-            f"{checkpoint.path} is only pretrained, and predicts nothing; fine-tune it with pretrained=FILE",
-        )
+        require_regression(checkpoint)
         self.settings, self.protocol = checkpoint.settings, checkpoint.protocol
         self.device, self.precision = choose_device(hardware.accelerator), hardware.precision
         network = Regressor(checkpoint.model, checkpoint.protocol)

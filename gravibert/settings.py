@@ -11,6 +11,7 @@ from typing import Any
 from gravibert.errors import require
 
 MAX_WAVEFORMS = 10_000_000
+MAX_BINARIES = 2_000_000  # under protocol=lvk, which holds them in memory
 MAX_SAMPLES = 262_144
 
 #: Where and how a run happens. These cannot change its result beyond rounding.
@@ -62,7 +63,7 @@ class Protocol:
     time_shift: float = 0.1  # blind only
 
     def __post_init__(self) -> None:
-        _one_of("protocol.name", self.name, "blind", "paper")
+        _one_of("protocol.name", self.name, "blind", "paper", "lvk")
         _one_of("protocol.sampling", self.sampling, "prior", "grid")
         _positive(self, "protocol.", "mass_min mass_max mass_step spin_steps count sample_rate highpass")
         require(
@@ -80,6 +81,11 @@ class Protocol:
             setattr(self, name, float(getattr(self, name)))  # 5 and 5.0 must give one cache key
         require(self.highpass < self.sample_rate / 4, "protocol.highpass must be below sample_rate / 4")
         require(0 <= self.time_shift < self.duration / 2, "protocol.time_shift must be under half the window")
+        require(
+            self.name != "lvk"
+            or (self.sample_rate, self.samples, self.highpass, self.time_shift) == (1024, 1024, 20, 0.1),
+            "protocol=lvk has a fixed window; only protocol.count and protocol.seed can be set",
+        )
 
     @property
     def padded(self) -> bool:
@@ -88,6 +94,37 @@ class Protocol:
     @property
     def duration(self) -> float:
         return self.samples / self.sample_rate
+
+
+@dataclass
+class Observing:
+    """Under `protocol=lvk`: how LIGO and Virgo observe. Each draw lies between two of the named curves."""
+
+    ligo_curves: list[str] = field(
+        default_factory=lambda: [
+            f"aLIGO_{era}" for era in ("early", "mid", "late", "O4_high", "ZERO_DET_high_P")
+        ]
+    )
+    virgo_curves: list[str] = field(default_factory=lambda: ["aLIGO_early", "AdV"])
+    min_snr: float = 7.5  # observed, over the network
+    max_snr: float = 40.0
+    strain_dir: str | None = None  # real, unlabelled strain to pretrain on, in place of simulations
+
+    def __post_init__(self) -> None:
+        require(self.ligo_curves and self.virgo_curves, "observing needs ligo_curves and virgo_curves")
+        require(7 <= self.min_snr < self.max_snr <= 200, "observing needs 7 <= min_snr < max_snr <= 200")
+
+
+@dataclass
+class Flow:
+    """The posterior head: affine couplings over a mixture of Gaussians."""
+
+    components: int = 8
+    couplings: int = 2
+    widths: list[int] = field(default_factory=lambda: [64, 64])
+
+    def __post_init__(self) -> None:
+        _positive(self, "flow.", "components couplings widths")
 
 
 @dataclass
@@ -226,12 +263,17 @@ class Data:
     val_size: str = "all"
     test_size: str = "all"
     noise: str = "fresh"
+    observing: Observing | None = None
     cache_dir: str = "cache"
     workers: int | None = None  # processes that simulate; None: one a core
 
     def __post_init__(self) -> None:
         _one_of("noise", self.noise, "fresh", "fixed")
         _positive(self, "", "snr workers")
+        require(
+            (self.protocol.name == "lvk") == (self.observing is not None),
+            "the observing settings go with protocol=lvk",
+        )
         for name in "size", "val_size", "test_size":
             parse_count(name, getattr(self, name))
 
@@ -267,6 +309,7 @@ class Train(Scoring, Data):
 
     task: str = "regress"
     model: Model = field(default_factory=lambda: Model(inception=Inception()))
+    flow: Flow | None = None
     optim: Optim = field(default_factory=Optim)
     budget_minutes: float | None = None  # of training, in place of epochs; with steps, whichever ends first
     masking: Masking = field(default_factory=Masking)
@@ -278,7 +321,7 @@ class Train(Scoring, Data):
     def __post_init__(self) -> None:
         Data.__post_init__(self)
         Scoring.__post_init__(self)
-        _one_of("task", self.task, "regress", "pretrain")
+        _one_of("task", self.task, "regress", "pretrain", "denoise", "posterior")
         _positive(self, "", "budget_minutes pretrain_steps")
         require(0 <= self.seed < 2**32, "seed must be in [0, 2^32)")
         require(not (self.pretrained and self.pretrain_steps), "give pretrained or pretrain_steps, not both")
@@ -286,6 +329,17 @@ class Train(Scoring, Data):
             self.task == "regress" or not (self.floor or self.pretrain_steps),
             "floor and pretrain_steps go with task=regress",
         )
+        if self.observing is None:
+            require(
+                self.task != "posterior", "task=posterior needs protocol=lvk; see +experiment=posterior_lvk"
+            )
+        else:
+            _one_of("under protocol=lvk, task", self.task, "posterior", "pretrain")
+            require(self.model.matched and self.flow, "protocol=lvk needs model=lvk")
+            require(
+                self.task == "pretrain" or not self.observing.strain_dir,
+                "observing.strain_dir has no labels, so it goes with task=pretrain",
+            )
 
 
 @dataclass
@@ -317,5 +371,6 @@ class Tables:
 
 
 def essential(settings: Any) -> dict[str, Any]:
-    """The settings that can change a result, as builtins."""
-    return {key: value for key, value in asdict(settings).items() if key not in INCIDENTAL}
+    """The settings that can change a result, as builtins. An unused section is left out."""
+    unused = [name for name in ("observing", "flow") if getattr(settings, name, None) is None]
+    return {key: value for key, value in asdict(settings).items() if key not in (*INCIDENTAL, *unused)}

@@ -1,6 +1,7 @@
 """`python -m gravibert.simulate`: fill the cache ahead of training. It takes the same settings."""
 
 from gravibert.cli import command
+from gravibert.errors import require
 from gravibert.settings import Train
 
 
@@ -8,6 +9,7 @@ def run(settings: Train) -> None:
     from gravibert.data.signals import PARTS, Dataset
     from gravibert.runs.simulation import simulate
 
+    require(settings.observing is None, "protocol=lvk is simulated during training, and has no cache to fill")
     print(f"Waveforms: {simulate(Dataset(settings), PARTS, settings.floor).resolve()}")
 
 

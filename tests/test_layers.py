@@ -8,10 +8,10 @@ LAYERS = [
     {"errors", "files", "folder", "console", "settings", "parameters", "metrics", "checkpoint"},
     {"physics"},
     {"data", "nn", "flex"},
-    {"tasks", "report", "predictor"},
-    {"runs", "events", "__init__"},
-    {"cli"},
-    {"train", "evaluate", "simulate", "tables", "infer"},
+    {"tasks", "report", "predictor", "amortised"},
+    {"runs", "events"},
+    {"cli", "__init__"},
+    {"train", "evaluate", "simulate", "tables", "infer", "predict"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 

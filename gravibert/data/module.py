@@ -10,7 +10,7 @@ from joblib import cpu_count
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from gravibert.data.signals import Batch, Dataset, Rows, Signals
+from gravibert.data.signals import Batch, Part, Rows, Source
 
 
 @lru_cache(maxsize=2)
@@ -22,7 +22,7 @@ class TrainingBatches(torch.utils.data.Dataset):
     """Item `step` is one process's share of that step's batch. An epoch drops its last, partial batch."""
 
     def __init__(
-        self, signals: Signals, batch_size: int, seed: int, fresh: bool, rank: int = 0, ranks: int = 1
+        self, signals: Part, batch_size: int, seed: int, fresh: bool, rank: int = 0, ranks: int = 1
     ) -> None:
         self.signals, self.batch_size, self.seed, self.fresh = (
             signals,
@@ -46,7 +46,7 @@ class TrainingBatches(torch.utils.data.Dataset):
 class FixedBatches(torch.utils.data.Dataset):
     """Every signal once, in its own noise. No process repeats a signal to even out the shares."""
 
-    def __init__(self, signals: Signals, batch_size: int, rank: int = 0, ranks: int = 1) -> None:
+    def __init__(self, signals: Part, batch_size: int, rank: int = 0, ranks: int = 1) -> None:
         self.signals = signals
         self.chunks = [rows[rank::ranks] for rows in signals.chunks(max(batch_size, 2 * ranks))]
 
@@ -58,7 +58,7 @@ class FixedBatches(torch.utils.data.Dataset):
 
 
 class StrainDataModule(LightningDataModule):
-    def __init__(self, dataset: Dataset, batch_size: int, seed: int = 0, workers: int | None = None) -> None:
+    def __init__(self, dataset: Source, batch_size: int, seed: int = 0, workers: int | None = None) -> None:
         super().__init__()
         self.dataset, self.batch_size, self.seed, self.workers = dataset, batch_size, seed, workers
 

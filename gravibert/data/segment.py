@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import signal
@@ -48,6 +48,13 @@ class Layout:
     @property
     def frequencies(self) -> np.ndarray:
         return self.bins / self.duration
+
+    def within(self, *strains: Strain) -> "Layout":
+        """With the band cut to what these series can hold."""
+        slowest = min(strains, key=lambda strain: strain.rate)
+        usable = int(USABLE_BAND * slowest.rate)
+        require(usable >= 2 * self.minimum_frequency, f"{slowest.source} is sampled too slowly for this band")
+        return replace(self, maximum_frequency=min(self.maximum_frequency, usable))
 
 
 def duration_for(chirp_mass: float, minimum_frequency: float) -> int:

@@ -13,10 +13,12 @@ from gravibert.data.store import Store, Waveforms
 from gravibert.errors import require
 from gravibert.files import file_digest
 from gravibert.physics import noise
-from gravibert.physics.curves import find_curve, read_curve
+from gravibert.physics.curves import curve_name, find_curve, read_curve
+from gravibert.physics.waveforms import approximant_key
 from gravibert.settings import Data, parse_count
 
 PARTS = "train", "val", "test"
+_SIZES = {"train": "size", "val": "val_size", "test": "test_size"}
 _CHUNK = 64  # signals that stay in a CPU's cache
 
 Rows = NDArray[np.int64]
@@ -27,9 +29,63 @@ class Batch(NamedTuple):
     parameters: Tensor  # (n, 4): mass_1, mass_2, chi_eff, luminosity_distance
     seed: int  # for whatever else is drawn for this batch
 
+    def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
+        tensors = (each.to(device, non_blocking=non_blocking) for each in (self.strain, self.parameters))
+        return Batch(next(tensors), next(tensors), self.seed)
 
-class Signals:
-    """One part of a data set."""
+
+class Examples(NamedTuple):
+    """Noise-free training signals, for a front end to be fitted to."""
+
+    clean: Tensor
+    lengths: Tensor
+    sources: Tensor
+
+
+class Part:
+    """The training, validation or test signals of a data set."""
+
+    whitening: Tensor
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def batch(self, rows: Rows, fresh: np.random.Generator | None = None) -> Batch:
+        """Noisy strain. It is the same every time, unless `fresh` supplies another draw."""
+        raise NotImplementedError
+
+    def examples(self, count: int) -> Examples:
+        raise NotImplementedError
+
+    def chunks(self, size: int) -> list[Rows]:
+        return np.array_split(np.arange(len(self)), math.ceil(len(self) / size))
+
+
+class Source:
+    """A data set. Making one checks the settings, and writes nothing."""
+
+    settings: Data
+    counts: dict[str, int]
+    detector: str  # with the next two, what a run records of it
+    approximant: str
+    curve_digest: str
+
+    def simulate(self, *parts: str) -> None:
+        """Make the waveforms that these parts, or all three, still lack."""
+
+    def open(self, part: str) -> Part:
+        raise NotImplementedError
+
+    def stand_in(self, count: int) -> Batch:
+        """A batch of the right shape, to time a step on before anything is simulated."""
+        raise NotImplementedError
+
+    def _wanted(self, part: str) -> int | None:
+        return parse_count(_SIZES[part], getattr(self.settings, _SIZES[part]))
+
+
+class Signals(Part):
+    """Cached waveforms in one detector. Each row has one draw of noise that is its own for ever."""
 
     def __init__(self, waveforms: Waveforms, part: str, whitening: Tensor, settings: Data) -> None:
         self.waveforms, self.part, self.whitening = waveforms, part, whitening
@@ -50,8 +106,11 @@ class Signals:
             np.column_stack([binaries[:, :2], chi_eff(binaries), distance.numpy()])
         ).float()
 
-    def chunks(self, size: int) -> list[Rows]:
-        return np.array_split(np.arange(len(self)), math.ceil(len(self) / size))
+    def examples(self, count: int) -> Examples:
+        rows = np.arange(min(len(self), count))
+        return Examples(
+            self.clean(rows), torch.from_numpy(self.waveforms.lengths[rows]), self.parameters[rows]
+        )
 
     def clean(self, rows: Rows) -> Tensor:
         """The signals at their distances, with no noise and no shift."""
@@ -62,7 +121,6 @@ class Signals:
         return self._observe(rows, self._fixed_draws(rows)[0], torch.zeros(1))
 
     def batch(self, rows: Rows, fresh: np.random.Generator | None = None) -> Batch:
-        """Noisy strain. Each row has one draw of its own for ever, unless `fresh` supplies another."""
         strain = torch.empty(len(rows), self.protocol.samples)
         for start in range(0, len(rows), _CHUNK):
             some = rows[start : start + _CHUNK]
@@ -98,23 +156,22 @@ class Signals:
         )
 
 
-class Dataset:
-    """Waveforms seen through one detector at one SNR. Making one checks the settings, and no more."""
+class Dataset(Source):
+    """Waveforms seen through one detector at one SNR."""
 
     def __init__(self, settings: Data) -> None:
         self.settings, protocol = settings, settings.protocol
         self.curve = read_curve(find_curve(settings.detector))
-        self.curve_digest = file_digest(self.curve.path)
+        self.detector, self.curve_digest = curve_name(self.curve.path), file_digest(self.curve.path)
+        self.approximant = approximant_key(settings.approximant)
         self.whitening = noise.whitening_filter(
             self.curve, protocol.sample_rate, protocol.samples, protocol.highpass
         )
         self.store = Store(settings.cache_dir, settings.approximant, protocol)
-        sizes = {"train": "size", "val": "val_size", "test": "test_size"}
-        self.counts = {part: self._count(part, name) for part, name in sizes.items()}
+        self.counts = {part: self._count(part) for part in PARTS}
         self._opened: dict[str, Signals] = {}
 
     def simulate(self, *parts: str) -> None:
-        """Make the waveforms that these parts, or all three, still lack."""
         self.store.fill({part: self.counts[part] for part in parts or PARTS}, self.settings.workers)
 
     def open(self, part: str) -> Signals:
@@ -124,10 +181,15 @@ class Dataset:
             self._opened[part] = Signals(waveforms, part, self.whitening, self.settings)
         return self._opened[part]
 
-    def _count(self, part: str, name: str) -> int:
-        text, available = getattr(self.settings, name), len(self.store.parts[part])
-        wanted = parse_count(name, text) or available
+    def stand_in(self, count: int) -> Batch:
+        strain = 1e-22 * torch.randn(count, self.settings.protocol.samples)
+        return Batch(strain, torch.zeros(count, 4), 0)
+
+    def _count(self, part: str) -> int:
+        name, available = _SIZES[part], len(self.store.parts[part])
+        wanted = self._wanted(part) or available
         require(  # the paper's 80k and 10k are round figures for the whole part
-            wanted <= 1.03 * available, f"{name}={text}, but the {part} part has only {available:,} signals"
+            wanted <= 1.03 * available,
+            f"{name}={getattr(self.settings, name)}, but the {part} part has only {available:,} signals",
         )
         return min(wanted, available)

@@ -49,14 +49,21 @@ class Edge:
         )
 
 
-def examine_edges(model: Model, samples: Parameters, log_evidence: float) -> list[Edge]:
-    """A binary far below the lightest in the prior leaves only a faint, false posterior, anywhere in it."""
+def examine_edges(
+    model: Model, samples: Parameters, log_evidence: float, lighter_ruled_out: bool = False
+) -> list[Edge]:
+    """A binary far below the lightest in the prior leaves only a faint, false posterior, anywhere in it.
+
+    So for a quiet event the lighter masses are always searched, unless a matched filter has done that.
+    """
     inside = log_evidence + np.log(model.problem.allowed_fraction(model.rng))  # as evidences outside count
     edges = []
     for name, side in product([*_REACH, *constraints(model.priors)], ("minimum", "maximum")):
         prior, bound = model.priors[name], float(getattr(model.priors[name], side))
         if name in _REACH:
-            suspect = (name, side) == ("chirp_mass", "minimum") and log_evidence < _LOUD
+            suspect = (
+                (name, side) == ("chirp_mass", "minimum") and log_evidence < _LOUD and not lighter_ruled_out
+            )
             open_ended = not prior.is_fixed and bound > 0 and prior.prob(bound) > 0
             near = open_ended and (suspect or _touches(np.log(samples[name] / bound)))
         else:

@@ -1,22 +1,22 @@
 """From the command's settings to the segment and prior that they describe."""
 
-import logging
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
-from gravibert.data.segment import USABLE_BAND, Layout, duration_for, make_segment
+from gravibert.data.segment import Layout, duration_for, make_segment
 from gravibert.data.strain import detector_in, read_strains
 from gravibert.errors import require
 from gravibert.events.injection import add_noise, add_signal, design_curve, silent_segment
 from gravibert.events.priors import Priors, event_priors
-from gravibert.events.settings import Infer
+from gravibert.events.settings import Infer, Recording
 from gravibert.files import file_digest
 from gravibert.physics.curves import Curve, find_curve, read_curve
 from gravibert.physics.likelihood import Projector, Segment
 
-log = logging.getLogger(__name__)
+Settings = TypeVar("Settings", bound=Recording)
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,18 @@ class Event:
     files: dict[str, str]
 
 
+def fetched(settings: Settings) -> Settings:
+    """With the files and the time that `event` stands for. Beside `strain`, it only names the run."""
+    if settings.strain or not settings.event:
+        return settings
+    from gravibert.events.opendata import fetch_event
+
+    gps, paths = fetch_event(settings.event, settings.cache_dir, settings.detectors)
+    return replace(settings, strain=[str(path) for path in paths], gps=settings.gps or gps)
+
+
 def load_event(settings: Infer) -> Event:
+    settings = fetched(settings)
     assert settings.gps is not None
     prior_path = Path(settings.prior).expanduser() if settings.prior else None
     priors = event_priors(settings.gps, prior_path)
@@ -44,7 +55,7 @@ def load_event(settings: Infer) -> Event:
     paths = [Path(name).expanduser() for name in settings.strain]
     curves = [read_curve(find_curve(name)) for name in settings.psd]
     segment = _recorded(settings, paths, curves, layout) if paths else _simulated(settings, curves, layout)
-    segment, truth = _most_sensitive_first(segment), None
+    segment, truth = segment.most_sensitive_first(), None
     projector = Projector(
         segment, settings.approximant, priors["chirp_mass"].minimum
     )  # refuses a bad model early
@@ -64,15 +75,7 @@ def _recorded(settings: Infer, paths: list[Path], curves: list[Curve], layout: L
         named == recorded or set(named) != set(recorded),
         f"psd= is for {named}, by its file names, but must follow the order of strain=, {recorded}",
     )
-    slowest = min(strains, key=lambda strain: strain.rate)
-    usable = int(USABLE_BAND * slowest.rate)
-    require(usable >= 2 * layout.minimum_frequency, f"{slowest.source} is sampled too slowly for this band")
-    if usable < layout.maximum_frequency:
-        log.info(
-            "The band ends at %d Hz, as %s has %d samples a second", usable, slowest.source, slowest.rate
-        )
-        layout = replace(layout, maximum_frequency=usable)
-    return make_segment(strains, curves or [None] * len(strains), layout)
+    return make_segment(strains, curves or [None] * len(strains), layout.within(*strains))
 
 
 def _simulated(settings: Infer, curves: list[Curve], layout: Layout) -> Segment:
@@ -84,10 +87,3 @@ def _simulated(settings: Infer, curves: list[Curve], layout: Layout) -> Segment:
         if settings.injection and settings.injection.noise
         else segment
     )
-
-
-def _most_sensitive_first(segment: Segment) -> Segment:
-    """Timing is best measured along the first baseline. And the order of the files then changes nothing."""
-    order = (-segment.weights @ segment.frequencies ** (-7 / 3)).argsort(kind="stable")
-    detectors = tuple(segment.detectors[index] for index in order)
-    return replace(segment, detectors=detectors, strain=segment.strain[order], psd=segment.psd[order])

@@ -3,13 +3,13 @@
 import numpy as np
 from bilby.core.prior import PowerLaw, Uniform
 
-from gravibert.events.priors import Priors, constraints, derived, is_isotropic
+from gravibert.events.priors import Priors, constraints, is_isotropic
 from gravibert.flex.problem import Extras, Problem
 from gravibert.physics.detectors import EARTH_RADIUS_SECONDS, Direction
 from gravibert.physics.distance import DistancePhase
 from gravibert.physics.likelihood import Likelihood, Segment
 from gravibert.physics.marginal import MarginalLikelihood
-from gravibert.physics.templates import INTRINSIC, Parameters
+from gravibert.physics.templates import INTRINSIC, Parameters, derived
 
 PARAMETERS = (*INTRINSIC, "luminosity_distance", "ra", "dec", "theta_jn", "psi", "phase", "geocent_time")
 
@@ -112,6 +112,12 @@ class IntrinsicModel(Model):
             place = self._known | {"psi": 0.0, "geocent_time": priors["geocent_time"].rescale(0.5)}
             sky, _ = self.likelihood.orientation({name: np.array([value]) for name, value in place.items()})
         self._marginal = MarginalLikelihood(self.likelihood, self.distance_phase, rng, sky)
+
+    def in_unit_cube(self, samples: Parameters) -> np.ndarray:
+        """Those of the samples that the prior allows, in the coordinates that FLEX starts from."""
+        values = np.column_stack([samples[name] for name in self._sampled])
+        unit = np.column_stack([self.priors[name].cdf(np.asarray(samples[name])) for name in self._sampled])
+        return unit[((unit > 0) & (unit < 1)).all(axis=1) & self._allowed(values)]
 
     def _log_likelihood(self, values: np.ndarray) -> tuple[np.ndarray, Extras]:
         log_likelihood, drawn = self._marginal(self._named(values))

@@ -3,28 +3,28 @@
 import math
 from pathlib import Path
 
-import numpy as np
 from bilby.core.prior import Constraint, Cosine, Prior, Sine, Uniform
 
 from gravibert.errors import require, suggest
 from gravibert.events.prior_file import parse_priors, read_prior_file
-from gravibert.physics.templates import Parameters, component_masses
+from gravibert.parameters import BOUNDS
 
 Priors = dict[str, Prior]
 
-DEFAULT = """
-chirp_mass = UniformInComponentsChirpMass(name='chirp_mass', minimum=15, maximum=130)
-mass_ratio = UniformInComponentsMassRatio(name='mass_ratio', minimum=0.125, maximum=1)
-chi_1 = Uniform(name='chi_1', minimum=-0.99, maximum=0.99)
-chi_2 = Uniform(name='chi_2', minimum=-0.99, maximum=0.99)
-luminosity_distance = PowerLaw(name='luminosity_distance', alpha=2, minimum=100, maximum=10000, unit='Mpc')
+_WITHIN = {name: f"name='{name}', minimum={low}, maximum={high}" for name, (low, high) in BOUNDS.items()}
+DEFAULT = f"""
+chirp_mass = UniformInComponentsChirpMass({_WITHIN["chirp_mass"]})
+mass_ratio = UniformInComponentsMassRatio({_WITHIN["mass_ratio"]})
+chi_1 = Uniform({_WITHIN["chi_1"]})
+chi_2 = Uniform({_WITHIN["chi_2"]})
+luminosity_distance = PowerLaw({_WITHIN["luminosity_distance"]}, alpha=2, unit='Mpc')
 ra = Uniform(name='ra', minimum=0, maximum=2 * pi, boundary='periodic')
 dec = Cosine(name='dec')
 theta_jn = Sine(name='theta_jn')
 psi = Uniform(name='psi', minimum=0, maximum=pi, boundary='periodic')
 phase = Uniform(name='phase', minimum=0, maximum=2 * pi, boundary='periodic')
 """
-TIME_WINDOW = 0.1
+TIME_WINDOW = BOUNDS["geocent_time"][1]
 """By default the merger lies within this many seconds of `gps`."""
 
 _CONSTRAINABLE = ("mass_1", "mass_2", "total_mass", "chi_eff")
@@ -65,13 +65,6 @@ def is_isotropic(priors: Priors, *names: str) -> bool:
         and math.isclose(priors[name].width, _ISOTROPIC[name][1], rel_tol=1e-3)
         for name in names
     )
-
-
-def derived(parameters: Parameters) -> dict[str, np.ndarray]:
-    """The masses and effective spin that follow from the sampled parameters."""
-    mass_1, mass_2 = component_masses(parameters)
-    chi_eff = (mass_1 * parameters["chi_1"] + mass_2 * parameters["chi_2"]) / (mass_1 + mass_2)
-    return dict(zip(_CONSTRAINABLE, (mass_1, mass_2, mass_1 + mass_2, chi_eff), strict=True))
 
 
 def constraints(priors: Priors) -> Priors:

@@ -1,68 +1,99 @@
 """One event, from settings to a folder of results."""
 
-import json
 import logging
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from gravibert.console import print_table
 from gravibert.errors import GravibertError
+from gravibert.events import outputs, prediction
 from gravibert.events.analysis import analyse
-from gravibert.events.inputs import Event, load_event
-from gravibert.events.outputs import OUTPUTS, SUMMARY, write_outputs
-from gravibert.events.settings import Infer
-from gravibert.files import check_stamp, digest
-from gravibert.folder import claim, is_finished
+from gravibert.events.inputs import Event, fetched, load_event
+from gravibert.events.settings import Infer, Predict
+from gravibert.files import check_stamp, digest, file_digest, read_json
+from gravibert.folder import claim
 from gravibert.report.event import interval_rows
 
 log = logging.getLogger(__name__)
 
 _CHECKPOINT = "checkpoint.npz"
+_INCIDENTAL = "run_dir", "runs_dir", "cache_dir", "event", "warm_start", "checkpoint"
 
 
 def infer(settings: Infer) -> dict[str, Any]:
     """Analyse the event, or find it done, and return `summary.json`. Raises if that holds no answer."""
+    settings = fetched(settings)
     event = load_event(settings)
-    record = _essential(settings, event)
-    folder = Path(
-        settings.run_dir or Path(settings.runs_dir) / f"event-{event.gps:.0f}-{digest(record)}"
-    ).expanduser()
-    if is_finished(folder, record, OUTPUTS):
-        log.info("%s is already finished", folder)
-    else:
-        with claim(folder, record):
-            _analyse_into(folder, event, settings, record)
-    summary = json.loads((folder / SUMMARY).read_bytes())
-    check_stamp(summary, folder / SUMMARY, "event-summary")
-    if not summary["converged"]:
+    record = _essential(settings, event) | {"prior": settings.prior and Path(settings.prior).name}
+    record |= {} if settings.warm_start else {"warm_start": False}
+
+    def work(folder: Path) -> None:
+        segment = event.segment
+        log.info("Analysing %g s of %s at GPS %s", segment.duration, " ".join(segment.detectors), event.gps)
+        analysis = analyse(
+            segment,
+            event.priors,
+            settings.approximant,
+            settings.flex,
+            settings.marginalise,
+            settings.seed,
+            folder / _CHECKPOINT,
+            prediction.load_network() if settings.warm_start else None,
+        )
+        outputs.write_analysis(folder, event, analysis, record)
+        (folder / _CHECKPOINT).unlink()
+
+    folder = _finish(settings, "event", record, outputs.OUTPUTS, work)
+    return _show(folder, "ln B = {log_bayes_factor:.2f}")
+
+
+def predict(settings: Predict) -> dict[str, Any]:
+    """The same, with the network's answer."""
+    settings, network = fetched(settings), prediction.load_network(settings.checkpoint)
+    event = load_event(settings.as_infer(network.approximant))
+    record = _essential(settings, event) | {"network": file_digest(network.checkpoint.path)}
+
+    def work(folder: Path) -> None:
+        answer = prediction.predict(event.segment, event.gps, network, settings.samples, settings.seed)
+        outputs.write_prediction(folder, event, answer, record)
+
+    folder = _finish(settings, "predict", record, outputs.OUTPUTS[1:], work)
+    return _show(folder, "The network's answer, at an SNR of {snr:.1f}")
+
+
+def _finish(
+    settings: Infer | Predict,
+    kind: str,
+    record: dict[str, Any],
+    files: Sequence[str],
+    work: Callable[[Path], None],
+) -> Path:
+    name = f"{kind}-{settings.event or format(settings.gps, '.0f')}-{digest(record)}"
+    folder = Path(settings.run_dir or Path(settings.runs_dir, name)).expanduser()
+    with claim(folder, record, files) as unfinished:
+        if unfinished:
+            work(folder)
+        else:
+            log.info("%s is already finished", folder)
+    return folder
+
+
+def _show(folder: Path, title: str) -> dict[str, Any]:
+    check_stamp(summary := read_json(folder / outputs.SUMMARY), folder / outputs.SUMMARY, "event-summary")
+    if "reason" in summary:
         raise GravibertError(f"no answer: {summary['reason']} (see {folder / 'report.html'})")
-    print_table(interval_rows(summary), f"ln B = {summary['log_bayes_factor']:.2f}")
+    print_table(interval_rows(summary), title.format_map(summary))
     for note in summary["notes"]:
         log.info("Note: %s", note)
     log.info("Report: %s", folder / "report.html")
     return summary
 
 
-def _analyse_into(folder: Path, event: Event, settings: Infer, record: dict[str, Any]) -> None:
-    segment = event.segment
-    log.info("Analysing %g s of %s at GPS %s", segment.duration, " ".join(segment.detectors), event.gps)
-    analysis = analyse(
-        segment,
-        event.priors,
-        settings.approximant,
-        settings.flex,
-        settings.marginalise,
-        settings.seed,
-        folder / _CHECKPOINT,
-    )
-    write_outputs(folder, event, analysis, record)
-    (folder / _CHECKPOINT).unlink()
-
-
-def _essential(settings: Infer, event: Event) -> dict[str, Any]:
+def _essential(settings: Infer | Predict, event: Event) -> dict[str, Any]:
     """What decides the result. Files count by name and content, so that their folder may move."""
-    record = {key: value for key, value in asdict(settings).items() if key not in ("run_dir", "runs_dir")}
+    record = {key: value for key, value in asdict(settings).items() if key not in _INCIDENTAL}
     for key in "strain", "psd":
         record[key] = [Path(name).name for name in record[key]]
-    return record | {"prior": settings.prior and Path(settings.prior).name, "files": event.files}
+    return record | {"files": event.files}

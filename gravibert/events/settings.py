@@ -1,7 +1,7 @@
-"""The settings of `python -m gravibert.infer`. Nothing heavy is imported here."""
+"""The settings of `python -m gravibert.infer` and `gravibert.predict`. Nothing heavy is imported here."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from gravibert.errors import require
 from gravibert.flex.settings import Settings
@@ -34,31 +34,31 @@ class Injection:
         )
 
 
-@dataclass
-class Infer:
-    """One event. `psd`, `detectors` and `channels` follow the order of `strain`."""
+@dataclass(kw_only=True)
+class Recording:
+    """One event's data. `psd`, `detectors` and `channels` follow the order of `strain`."""
 
+    event: str | None = None  # a name at GWOSC, in place of strain and gps
     strain: list[str] = field(default_factory=list)
     gps: float | None = None
     psd: list[str] = field(default_factory=list)  # files or named curves; none: estimated from the strain
     detectors: list[str] = field(default_factory=list)  # none: as the files say
     channels: list[str] = field(default_factory=list)  # only for files that hold several
     injection: Injection | None = None
-    prior: str | None = None  # a bilby prior file; what it leaves out keeps the default
-    approximant: str = "IMRPhenomD"
-    minimum_frequency: float = 20.0
-    maximum_frequency: float = 512.0
-    duration: int | None = None  # seconds; None: 4, or more if the prior's lightest binary needs it
-    marginalise: str = "all"  # every extrinsic parameter, or 'distance_phase'
-    flex: Settings = field(default_factory=Settings)
     seed: int = 0
     run_dir: str | None = None  # None: a folder in runs_dir, named for the event and the settings
     runs_dir: str = "runs"
+    cache_dir: str = "cache"
 
     def __post_init__(self) -> None:
+        require(self.seed >= 0, "seed must not be negative")
+        for name in self.detectors:
+            require(self.detectors.count(name) == 1, f"{name} is given twice in detectors")
+        if self.event and not self.strain:
+            return  # checked again once it is fetched
         require(
             self.strain or self.injection,
-            "give the data, as 'strain=[FILE,FILE]' gps=TIME, or injection=example",
+            "give the data, as event=GW150914, 'strain=[FILE,FILE]' gps=TIME or injection=example",
         )
         require(
             self.gps is not None and 0 < self.gps < 2**31, "give the merger's GPS time, to 0.1 s, as gps=TIME"
@@ -72,8 +72,21 @@ class Infer:
             require(
                 given in (0, count), f"{name} needs one entry for each of the {count} detectors, not {given}"
             )
-        for name in self.detectors:
-            require(self.detectors.count(name) == 1, f"{name} is given twice in detectors")
+
+
+@dataclass(kw_only=True)
+class Infer(Recording):
+    prior: str | None = None  # a bilby prior file; what it leaves out keeps the default
+    approximant: str = "IMRPhenomD"
+    minimum_frequency: float = 20.0
+    maximum_frequency: float = 512.0
+    duration: int | None = None  # seconds; None: 4, or more if the prior's lightest binary needs it
+    marginalise: str = "all"  # every extrinsic parameter, or 'distance_phase'
+    warm_start: bool = True  # from the network's answer, where it has one
+    flex: Settings = field(default_factory=Settings)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         require(
             5 <= self.minimum_frequency <= self.maximum_frequency / 2 <= 512,
             "minimum_frequency and maximum_frequency must lie an octave or more apart, within 5-1024 Hz",
@@ -83,4 +96,19 @@ class Infer:
             self.marginalise in ("all", "distance_phase"),
             f"marginalise must be all or distance_phase, not '{self.marginalise}'",
         )
-        require(self.seed >= 0, "seed must not be negative")
+
+
+@dataclass(kw_only=True)
+class Predict(Recording):
+    checkpoint: str | None = None  # None: the network that comes with gravibert
+    samples: int = 5000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require(100 <= self.samples <= 1_000_000, "samples must be 100 to 1,000,000")
+
+    def as_infer(self, approximant: str) -> Infer:
+        """The same data under the default prior and band, which are the network's."""
+        return Infer(
+            approximant=approximant, **{each.name: getattr(self, each.name) for each in fields(Recording)}
+        )

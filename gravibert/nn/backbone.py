@@ -1,8 +1,12 @@
 """The part of GraviBERT that pretraining hands on: front end, projection and encoder."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
+from gravibert.nn.coincident import CoincidentFilters
+from gravibert.nn.dropout import Dropout
 from gravibert.nn.encoder import Encoder
 from gravibert.nn.frontend import FrontEnd
 from gravibert.nn.inception import InceptionExtractor
@@ -13,15 +17,24 @@ from gravibert.settings import Model, Protocol
 
 def front_end(model: Model, protocol: Protocol) -> FrontEnd:
     if model.matched is not None:
-        return MatchedFilters(model.matched, protocol, model.width)
+        filters = CoincidentFilters if protocol.name == "lvk" else MatchedFilters
+        return filters(model.matched, protocol, model.width)
     assert model.inception is not None
     return InceptionExtractor(model.inception, protocol)
+
+
+def hidden_layers(model: Model) -> tuple[nn.Sequential, int]:
+    """The layers between the backbone's summary and a head's output, and the width that they end in."""
+    widths, layers = [model.width, *model.head_widths], nn.Sequential()
+    for inputs, outputs in pairwise(widths):
+        layers.extend([nn.Linear(inputs, outputs), nn.GELU(), Dropout(model.dropout)])
+    return layers, widths[-1]
 
 
 class Backbone(nn.Module):
     def __init__(self, model: Model, protocol: Protocol) -> None:
         super().__init__()
-        self.padded = protocol.padded
+        self.padded, self.samples = protocol.padded, protocol.samples
         self.extractor = front_end(model, protocol)
         self.projection = nn.Linear(self.extractor.channels, model.width)
         self.encoder = Encoder(model, self.extractor.tokens)
@@ -30,7 +43,7 @@ class Backbone(nn.Module):
         """How many samples of each window are not padding."""
         if self.padded:
             return unpadded_lengths(strain)
-        return torch.full((len(strain),), strain.shape[1], device=strain.device)
+        return torch.full((len(strain),), self.samples, device=strain.device)
 
     def embed(self, strain: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor | None]:
         """The tokens (eq. 15) and, under padding, which hold data (Figure 5). No dropout acts here."""

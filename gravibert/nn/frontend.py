@@ -22,8 +22,12 @@ class FrontEnd(nn.Module):
     def set_whitening(self, whitening: Tensor) -> None:
         self.whitening.copy_(whitening[: len(self.whitening)])
 
-    def fit(self, clean: Tensor, lengths: Tensor) -> None:
+    def fit(self, clean: Tensor, lengths: Tensor, sources: Tensor) -> None:
         """Take what is needed from noise-free training signals, before training from scratch."""
+
+    def hide(self, strain: Tensor, hidden: Tensor) -> Tensor:
+        """The input without the samples that are marked in `hidden`, `(n, samples)`."""
+        return strain * ~hidden
 
     def pool(self, mask: Tensor) -> Tensor:
         """Marks each token that holds a marked sample: `(n, samples)` to `(n, tokens)`."""

@@ -25,7 +25,9 @@ class LatentPredictor(nn.Module):
         No gradient flows through the target, or a constant would minimise the loss.
         """
         lengths = self.backbone.lengths(strain)
-        encoded = self.backbone.encoder(*self.backbone.embed(strain * ~hidden, lengths))
+        encoded = self.backbone.encoder(
+            *self.backbone.embed(self.backbone.extractor.hide(strain, hidden), lengths)
+        )
         with torch.no_grad():
             target, _ = self.backbone.embed(strain, lengths)
         scored = self.loss_mask(hidden, lengths)

@@ -1,13 +1,10 @@
 """The backbone under a regression head, with the scaling of its targets."""
 
-from itertools import pairwise
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from gravibert.nn.backbone import Backbone
-from gravibert.nn.dropout import Dropout
+from gravibert.nn.backbone import Backbone, hidden_layers
 from gravibert.parameters import LEVELS, PARAMETERS
 from gravibert.settings import Model, Protocol
 
@@ -79,11 +76,8 @@ class Regressor(nn.Module):
         self.backbone = Backbone(model, protocol)
         self.scaler = MinMax(len(PARAMETERS))
         self.quantiles = Quantiles() if model.quantiles else None
-        widths = [model.width, *model.head_widths]
-        self.hidden = nn.Sequential()
-        for inputs, outputs in pairwise(widths):
-            self.hidden.extend([nn.Linear(inputs, outputs), nn.GELU(), Dropout(model.dropout)])
-        self.output = nn.Linear(widths[-1], len(PARAMETERS) * (1 + 2 * len(LEVELS) * model.quantiles))
+        self.hidden, width = hidden_layers(model)
+        self.output = nn.Linear(width, len(PARAMETERS) * (1 + 2 * len(LEVELS) * model.quantiles))
 
     def forward(self, strain: Tensor) -> Tensor:
         return self.head(self.backbone(strain))

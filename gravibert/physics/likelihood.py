@@ -4,7 +4,7 @@
 `<a|b> = 4 df sum conj(a) b / PSD`. No window factor is applied, as in bilby.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import make_interp_spline
@@ -46,6 +46,15 @@ class Segment:
     def optimal_snr(self, signal: np.ndarray) -> float:
         """`sqrt(<h|h>)` over the network."""
         return float(np.linalg.norm(signal * np.sqrt(self.weights)))
+
+    def most_sensitive_first(self) -> "Segment":
+        """Timing is best measured along the first baseline. The order of the files then changes nothing."""
+        return self.of((-self.weights @ self.frequencies ** (-7 / 3)).argsort(kind="stable").tolist())
+
+    def of(self, rows: list[int]) -> "Segment":
+        """These detectors' data."""
+        detectors = tuple(self.detectors[row] for row in rows)
+        return replace(self, detectors=detectors, strain=self.strain[rows], psd=self.psd[rows])
 
 
 class Projector:

@@ -55,6 +55,11 @@ def white_series(white: Tensor) -> Tensor:
     return torch.fft.irfft(white) * math.sqrt(white.shape[-1] - 1)
 
 
+def white_spectrum(series: Tensor) -> Tensor:
+    """The inverse of `white_series`."""
+    return torch.fft.rfft(series) / math.sqrt(series.shape[-1] // 2)
+
+
 def phase_ramp(delay: Tensor, phase: Tensor, frequencies: Tensor) -> Tensor:
     """exp(i (phase - 2 pi f delay)): delays each spectrum circularly, and turns its phase."""
     angle = torch.addcmul(phase[..., None], delay[..., None], frequencies, value=-2 * math.pi)

@@ -7,6 +7,7 @@ orientation and phase only multiply it, which is what lets the likelihood margin
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TypeVar
 
 import lal
 import lalsimulation as lalsim
@@ -17,6 +18,8 @@ from gravibert.errors import InputError, require, suggest
 
 Parameters = Mapping[str, np.ndarray]
 """Equally long arrays under bilby's parameter names."""
+
+Real = TypeVar("Real", float, np.ndarray)
 
 INTRINSIC = ("chirp_mass", "mass_ratio", "chi_1", "chi_2")
 REFERENCE_DISTANCE = 1000.0
@@ -36,7 +39,14 @@ def component_masses(parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
     return mass_1, mass_1 * ratio
 
 
-def chirp_time(chirp_mass: float, frequency: float) -> float:
+def derived(parameters: Parameters) -> dict[str, np.ndarray]:
+    """The masses and effective spin that follow from the sampled parameters."""
+    mass_1, mass_2 = component_masses(parameters)
+    chi_eff = (mass_1 * parameters["chi_1"] + mass_2 * parameters["chi_2"]) / (mass_1 + mass_2)
+    return {"mass_1": mass_1, "mass_2": mass_2, "total_mass": mass_1 + mass_2, "chi_eff": chi_eff}
+
+
+def chirp_time(chirp_mass: Real, frequency: Real) -> Real:
     """Seconds from a frequency to the merger, to leading order.
 
     >>> round(chirp_time(30.0, 20.0), 2)
@@ -50,15 +60,24 @@ class Templates:
 
     Calling it gives waveforms at the `nodes` only; `interpolation` is the matrix that takes
     those to every frequency. Nodes are as dense as the longest signal needs. A model that does
-    not interpolate well, say for a sharp cut-off, has every frequency as a node.
+    not interpolate well, say for a sharp cut-off, has every frequency as a node. So has
+    any, and no matrix, without `interpolate`.
     """
 
-    def __init__(self, approximant: str, frequencies: np.ndarray, lightest: float) -> None:
+    def __init__(
+        self, approximant: str, frequencies: np.ndarray, lightest: float, interpolate: bool = True
+    ) -> None:
         self.approximant = approximant
         self.frequencies = frequencies
         self._model = _aligned_spin_model(approximant)
         self._step = float(frequencies[1] - frequencies[0])
         self.phase_multiple = self._probe_phase_multiple()
+        self.nodes, self._generate = frequencies, self._everywhere
+        if interpolate:
+            self._thin(lightest)
+
+    def _thin(self, lightest: float) -> None:
+        frequencies = self.frequencies
         self.nodes = frequencies[_node_indices(frequencies, lightest)]
         self.interpolation = make_interp_spline(self.nodes, np.eye(len(self.nodes)), k=5)(frequencies)
         self._sequence = lal.CreateREAL8Vector(len(self.nodes))
@@ -147,6 +166,11 @@ class Templates:
         except InputError:  # LAL has no form of this model for chosen frequencies
             return False
         return all(_relative_error(*pair) < _INTERPOLATION_TOLERANCE for pair in pairs)
+
+
+def approximant_name(name: str) -> str:
+    """LAL's spelling of a model that `Templates` can use."""
+    return lalsim.GetStringFromApproximant(_aligned_spin_model(name))
 
 
 def _aligned_spin_model(name: str) -> int:

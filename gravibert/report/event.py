@@ -33,20 +33,27 @@ _ROWS = {
 
 @style.context("default")  # importing gwpy restyles every plot
 def write_event_report(
-    path: Path, summary: Mapping[str, Any], samples: pd.DataFrame, segment: Segment, best_fit: np.ndarray
+    path: Path,
+    summary: Mapping[str, Any],
+    samples: pd.DataFrame | None,
+    segment: Segment,
+    best_fit: np.ndarray,
 ) -> None:
     truth = summary["injection"] or {}
     kind = "Injection" if truth else "Event"
+    verified = "cycles" in summary  # by FLEX, or at least tried
     write_page(
         path,
         "event.html",
         title=f"{kind} at GPS {summary['gps']} in {', '.join(summary['detectors'])}",
         summary=summary,
         rows=interval_rows(summary) if "parameters" in summary else [],
-        corner=corner_figure(samples, truth),
-        sky=sky_figure(samples, truth),
+        corner=None if samples is None else corner_figure(samples, truth),
+        sky=sky_figure(samples, truth) if verified else None,
         strain=strain_figure(segment, best_fit, summary["gps"]),
-        cycles=cycles_figure(summary["cycles"], summary["settings"]["flex"]["min_ess_fraction"]),
+        cycles=cycles_figure(summary["cycles"], summary["settings"]["flex"]["min_ess_fraction"])
+        if verified
+        else None,
         settings=yaml.safe_dump(summary["settings"], sort_keys=False),
     )
 
@@ -54,7 +61,7 @@ def write_event_report(
 def interval_rows(summary: Mapping[str, Any]) -> list[list[str]]:
     """A table under its header, with the digits that each interval's width deserves."""
     rows = [["parameter", "median", "90% interval", "unit"]]
-    for name, unit in _ROWS.items():
+    for name, unit in ((name, unit) for name, unit in _ROWS.items() if name in summary["parameters"]):
         lower, median, upper = (summary["parameters"][name][key] for key in ("lower", "median", "upper"))
         if name == "geocent_time":
             lower, median, upper = (time - summary["gps"] for time in (lower, median, upper))

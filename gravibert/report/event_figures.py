@@ -25,7 +25,7 @@ _FEWEST_FOR_CONTOURS = 500
 
 def corner_figure(samples: pd.DataFrame, truth: Mapping[str, float]) -> Figure | None:
     """With contours at 50% and 90%. There is none if too few samples, or too few parameters, vary."""
-    names = [name for name in _LABELS if samples[name].nunique() > 10]
+    names = [name for name in _LABELS if name in samples and samples[name].nunique() > 10]
     if len(names) < 2:
         return None
     return corner.corner(
@@ -68,13 +68,14 @@ def strain_figure(segment: Segment, best_fit: np.ndarray, gps: float) -> Figure:
     ) * np.sqrt(segment.weights)
     data, fit = np.fft.irfft(spectra) * size / (2 * np.sqrt(len(segment.frequencies)))
     times = segment.start_time - gps + np.arange(size) / _PLOT_RATE
-    peak = times[np.abs(fit).sum(axis=0).argmax()]
+    peak = times[np.abs(fit).sum(axis=0).argmax()] if fit.any() else 0.1
     shown = (times > peak - 0.3) & (times < peak + 0.1)
     figure = Figure(figsize=(9, 0.6 + 1.8 * len(data)), layout="constrained")
     panels = figure.subplots(len(data), sharex=True, squeeze=False)[:, 0]
     for axes, name, recorded, model in zip(panels, segment.detectors, data, fit, strict=True):
         axes.plot(times[shown], recorded[shown], color=_GREY, lw=0.8, label="data")
-        axes.plot(times[shown], model[shown], color=_BLUE, lw=1.6, label="best fit")
+        if fit.any():
+            axes.plot(times[shown], model[shown], color=_BLUE, lw=1.6, label="best fit")
         axes.set_ylabel(rf"{name} [$\sigma$]")
         axes.margins(x=0)
     panels[0].legend(loc="upper left", ncols=2)

@@ -17,7 +17,11 @@ def loss_curves(history: Sequence[Mapping[str, float]]) -> Figure:
     axes = figure.subplots()
     axes.plot(rows["step"], rows["train/loss"], ".-", color=GREY, label="training, mean since the last point")
     axes.plot(rows["step"], rows["val/loss"], ".-", color=BLUE, label="validation")
-    axes.set(xlabel="step", ylabel="loss", yscale="log")
+    axes.set(
+        xlabel="step",
+        ylabel="loss",
+        yscale="log" if rows.filter(like="loss").min(axis=None) > 0 else "linear",
+    )
     axes.legend(frameon=False)
     return figure
 

@@ -22,6 +22,11 @@ class Predictions:
     example: pd.DataFrame  # the first test signal
     floor: NDArray[np.float32] | None = None  # exact medians of the first rows: (whole, half, quarter bank)
 
+    @property
+    def ranks(self) -> pd.DataFrame:
+        """The share of a posterior's samples that lie below the truth; no columns for other models."""
+        return self.estimate.filter(regex="_rank$").rename(columns=lambda name: name.removesuffix("_rank"))
+
     def write(self, path: Path, settings: dict[str, Any]) -> None:
         with atomic(path) as partial, h5py.File(partial, "w", locking=False) as file:
             file.attrs.update(stamp("predictions"), settings=json.dumps(settings))

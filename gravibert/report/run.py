@@ -9,9 +9,18 @@ from gravibert.console import duration, print_table
 from gravibert.files import check_stamp, read_json
 from gravibert.parameters import UNITS
 from gravibert.report import figures
+from gravibert.report.calibration import pp_figure
 from gravibert.report.page import write_page
 from gravibert.report.predictions import Predictions
 from gravibert.report.scores import number, table
+
+_KINDS = {
+    "pretrain": "Pretraining",
+    "denoise": "Pretraining on clean signals",
+    "regress": "Regression",
+    "posterior": "Posterior",
+    None: "Evaluation",
+}
 
 
 def read_metrics(folder: Path) -> dict[str, Any]:
@@ -32,7 +41,8 @@ def write_report(path: Path, metrics: dict[str, Any], predictions: Predictions) 
         curves=figures.loss_curves(metrics["history"]) if metrics["history"] else None,
         scatter=figures.true_against_predicted(predictions),
         residuals=figures.residuals(predictions),
-        example=figures.example_signal(predictions.example),
+        example=None if predictions.example.empty else figures.example_signal(predictions.example),
+        pp=None if predictions.ranks.empty else pp_figure(predictions.ranks),
         settings=yaml.safe_dump(metrics["settings"], sort_keys=False),
         duration=duration,
         number=number,
@@ -52,6 +62,9 @@ def _units(metrics: dict[str, Any]) -> str:
 
 def _title(metrics: dict[str, Any]) -> str:
     settings = metrics["settings"]
-    kind = {"pretrain": "Pretraining", "regress": "Regression"}.get(settings.get("task"), "Evaluation")
+    kind = _KINDS[settings.get("task")]
+    if observing := settings.get("observing"):
+        source = "real strain" if observing["strain_dir"] else settings["approximant"]
+        return f"{kind}: {source} in LIGO and Virgo"
     source = f"{settings['approximant']} in {Path(settings['detector']).stem}"
     return f"{kind}: {source} at SNR {settings['snr']:g}, {metrics['protocol']} protocol"

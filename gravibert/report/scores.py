@@ -71,6 +71,7 @@ def table(test: dict[str, Any]) -> list[list[str]]:
     columns = {"MAE": ("mae", number), "R²": ("r2", "{:.3f}".format)}
     columns |= {f"In {level}%": (f"coverage_{level}", "{:.1%}".format) for level in LEVELS}
     columns |= {"Floor": ("floor", number), "MAE / floor": ("floor_ratio", "{:.3f}".format)}
+    columns |= {"P-P test, p": ("p_value", "{:.3f}".format)}
     shown = {title: column for title, column in columns.items() if column[0] in test}
 
     def cell(name: str, key: str, form: Any) -> str:

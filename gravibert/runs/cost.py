@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from gravibert.console import duration
-from gravibert.data.signals import Batch, Dataset
+from gravibert.data.signals import Source
 from gravibert.settings import Train
 from gravibert.tasks.schedule import planned_steps, planned_validations
 from gravibert.tasks.task import Task
@@ -24,14 +24,16 @@ That is long for a CPU. Ctrl-C stops it, and the same command resumes it. Instea
 or add model=compact to this command, or run it on a GPU."""
 
 
-def announce_training(task: Task, dataset: Dataset, device: torch.device) -> None:
+def announce_training(task: Task, dataset: Source, device: torch.device) -> None:
     settings, parameters = task.settings, sum(each.numel() for each in task.parameters())
     where = "CPU" if device.type == "cpu" else "GPU"
     what = f"Training: model '{settings.model.name}' of {parameters:,} parameters, on the {where}"
     if settings.budget_minutes:
         log.info("%s, for %s", what, duration(60 * settings.budget_minutes))
         return
-    training, testing = (seconds_per_signal(task, device) * np.array(workload(settings, dataset))).tolist()
+    training, testing = (
+        seconds_per_signal(task, dataset, device) * np.array(workload(settings, dataset))
+    ).tolist()
     steps = planned_steps(settings, dataset.counts["train"])
     log.info(
         "%s: %s steps, about %s, then %s to test", what, f"{steps:,}", duration(training), duration(testing)
@@ -40,7 +42,7 @@ def announce_training(task: Task, dataset: Dataset, device: torch.device) -> Non
         log.info(_ADVICE)
 
 
-def workload(settings: Train, dataset: Dataset) -> tuple[float, float]:
+def workload(settings: Train, dataset: Source) -> tuple[float, float]:
     """Training and testing, in units of one signal's training step.
 
     A forward pass is about a third of that, and the encoder, which MC passes repeat, half of a forward pass.
@@ -52,13 +54,12 @@ def workload(settings: Train, dataset: Dataset) -> tuple[float, float]:
     return (trained + validated / 3) / settings.trainer.devices, counts["test"] * passes / 3
 
 
-def seconds_per_signal(task: Task, device: torch.device) -> float:
+def seconds_per_signal(task: Task, dataset: Source, device: torch.device) -> float:
     """Time forward and backward passes, on more signals until that takes long enough to tell."""
     task, batch_size = deepcopy(task).to(device), task.settings.optim.batch_size
 
     def step() -> None:
-        strain = 1e-22 * torch.randn(count, task.settings.protocol.samples, device=task.device)
-        for part in task.passes(Batch(strain, torch.zeros(count, 4, device=task.device), 0)):
+        for part in task.passes(batch):
             with task.autocast():
                 loss = task.loss(part)
             loss.backward()
@@ -66,6 +67,7 @@ def seconds_per_signal(task: Task, device: torch.device) -> float:
 
     count = 2
     while True:
+        batch = dataset.stand_in(count).to(task.device)
         step()  # the first of each size chooses kernels
         if (seconds := _seconds(step)) > 0.1 or count >= batch_size:
             return seconds / count

@@ -7,7 +7,7 @@ from gravibert.folder import claim
 from gravibert.nn.hardware import memory_advice
 from gravibert.predictor import Predictor
 from gravibert.runs import scoring
-from gravibert.runs.plan import plan_evaluation
+from gravibert.runs.plan import OUTPUTS, plan_evaluation
 from gravibert.runs.simulation import announce_simulation
 from gravibert.runs.tracking import log_results, tracked
 from gravibert.settings import Evaluate
@@ -25,11 +25,10 @@ def evaluate(settings: Evaluate) -> Path:
     assert plan.parent is not None
     predictor = Predictor(plan.parent, settings.trainer)
     announce_simulation(plan.dataset, ["test"], settings.floor)
-    with (
-        claim(plan.folder, plan.record),
-        tracked(settings.logger, plan.folder, plan.kind, plan.record) as run,
-    ):
-        results = scoring.predict(predictor, plan.dataset, settings)
-        metrics = scoring.finish(plan.folder, *results, {"train_seconds": 0.0, "history": []}, plan.record)
-        log_results(run, metrics, plan.folder)
+    with claim(plan.folder, plan.record, OUTPUTS) as unfinished:
+        if unfinished:
+            with tracked(settings.logger, plan.folder, plan.kind, plan.record) as run:
+                results = scoring.predict(predictor, plan.dataset, settings)
+                facts = {"train_seconds": 0.0, "history": []}
+                log_results(run, scoring.finish(plan.folder, *results, facts, plan.record), plan.folder)
     return plan.folder

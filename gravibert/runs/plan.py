@@ -6,13 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from gravibert.checkpoint import Checkpoint, read_checkpoint
-from gravibert.data.signals import Dataset
+from gravibert.checkpoint import Checkpoint, read_checkpoint, require_regression
+from gravibert.data.signals import Dataset, Source
 from gravibert.errors import require
 from gravibert.files import digest, file_digest
 from gravibert.folder import is_finished
-from gravibert.physics.curves import curve_name
-from gravibert.physics.waveforms import approximant_key
 from gravibert.runs import pretrained
 from gravibert.settings import Data, Evaluate, Scoring, Train, essential
 
@@ -21,17 +19,25 @@ OUTPUTS = "best.ckpt", "last.ckpt", "predictions.h5", "report.html", "metrics.js
 
 @dataclass(frozen=True)
 class Plan:
-    kind: str  # pretrain, scratch, finetune or evaluate
-    dataset: Dataset
+    kind: str  # scratch, finetune, evaluate, or any other task
+    dataset: Source
     parent: Checkpoint | None  # what it starts from, or scores
     record: dict[str, Any]  # the settings that can change the result, and the content of its input files
     folder: Path
     finished: bool
 
 
+def data_set(settings: Data) -> Source:
+    if settings.observing is None:
+        return Dataset(settings)
+    from gravibert.data.observations import Observations  # which needs LAL, as a cached data set does not
+
+    return Observations(settings)
+
+
 def plan_training(settings: Train, overrides: Sequence[str] = ()) -> Plan:
     """`overrides` only serve to word a command for the user."""
-    dataset, parent = Dataset(settings), None
+    dataset, parent = data_set(settings), None
     require(
         min(settings.optim.batch_size, dataset.counts["train"], dataset.counts["val"])
         >= 2 * settings.trainer.devices,
@@ -47,6 +53,7 @@ def plan_training(settings: Train, overrides: Sequence[str] = ()) -> Plan:
 
 def plan_evaluation(settings: Evaluate) -> Plan:
     checkpoint = read_checkpoint(settings.checkpoint or "")
+    require_regression(checkpoint)
     own, protocol = checkpoint.protocol, settings.protocol or checkpoint.protocol
     require(
         (own.name, own.samples, own.sample_rate) == (protocol.name, protocol.samples, protocol.sample_rate),
@@ -60,13 +67,13 @@ def plan_evaluation(settings: Evaluate) -> Plan:
     return _plan("evaluate", checkpoint.model.name, resolved, dataset, checkpoint)
 
 
-def _plan(kind: str, model: str, settings: Scoring, dataset: Dataset, parent: Checkpoint | None) -> Plan:
+def _plan(kind: str, model: str, settings: Scoring, dataset: Source, parent: Checkpoint | None) -> Plan:
     data = dataset.settings
     inputs: dict[str, Any] = {"detector": dataset.curve_digest}
     if parent is not None:
         pretrained.check_unseen(parent, dataset)
         inputs |= {"checkpoint": file_digest(parent.path), "checkpoint_settings": parent.settings}
-    detector, approximant = curve_name(dataset.curve.path), approximant_key(data.approximant)
+    detector, approximant = dataset.detector, dataset.approximant
     record = essential(settings) | {"detector": detector, "approximant": approximant, "inputs": inputs}
     # The same settings always get the same name, so that a job finds its own work again.
     words = (
@@ -75,7 +82,7 @@ def _plan(kind: str, model: str, settings: Scoring, dataset: Dataset, parent: Ch
         data.protocol.name,
         Path(detector).stem,
         approximant,
-        f"snr{data.snr:g}",
+        *([] if data.observing else [f"snr{data.snr:g}"]),
         digest(record),
     )
     name = re.sub(r"[^\w.-]", "_", "-".join(words)).lower()

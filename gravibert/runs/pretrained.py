@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gravibert.checkpoint import Checkpoint
 from gravibert.data.population import split
-from gravibert.data.signals import Dataset
+from gravibert.data.signals import Dataset, Source
 from gravibert.errors import require
 from gravibert.files import digest, file_digest, read_json, write_text
 from gravibert.folder import differences, read_settings
@@ -44,9 +44,9 @@ def check_backbone(checkpoint: Checkpoint, settings: Train) -> None:
     )
 
 
-def check_unseen(checkpoint: Checkpoint, dataset: Dataset) -> None:
+def check_unseen(checkpoint: Checkpoint, dataset: Source) -> None:
     """Refuse a test set that the checkpoint was trained on, as another grid or seed would make."""
-    if checkpoint.protocol != dataset.settings.protocol:
+    if isinstance(dataset, Dataset) and checkpoint.protocol != dataset.settings.protocol:
         tested = {row.tobytes() for row in dataset.store.parts["test"]}
         require(
             tested.isdisjoint(row.tobytes() for row in split(checkpoint.protocol)["train"]),

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import torch
 
+from gravibert.checkpoint import Checkpoint
 from gravibert.console import track
-from gravibert.data.signals import Dataset, Signals
+from gravibert.data.signals import Dataset, Part, Signals, Source
 from gravibert.files import stamp, write_json
 from gravibert.nn.hardware import choose_device
 from gravibert.nn.latents import latent_loss
@@ -22,14 +23,26 @@ from gravibert.report.scores import scores
 from gravibert.settings import Scoring
 
 if TYPE_CHECKING:  # evaluation starts seconds sooner without Lightning
-    from gravibert.tasks.pretraining import Pretraining
+    from gravibert.tasks.task import Task
 
 _CHUNK = 250
 _LATENTS = [f"latent_{index}" for index in range(4)]  # the channels that are kept for the report
 
 
-def predict(predictor: Predictor, dataset: Dataset, settings: Scoring) -> tuple[Predictions, dict[str, Any]]:
-    """A regression model's predictions for the test set, and its loss."""
+def test(task: "Task", best: Checkpoint, dataset: Source) -> tuple[Predictions, dict[str, Any]]:
+    """The best checkpoint's predictions for the test set, and the scores that only its task has."""
+    if task.settings.task == "regress":
+        return predict(Predictor(best, task.settings.trainer), dataset, task.settings)
+    if task.settings.task == "posterior":
+        from gravibert.runs.ranking import predict_posteriors  # which needs LAL
+
+        return predict_posteriors(best, dataset.open("test"))
+    best.restore(task.network)
+    return predict_latents(task, dataset.open("test"))
+
+
+def predict(predictor: Predictor, dataset: Source, settings: Scoring) -> tuple[Predictions, dict[str, Any]]:
+    assert isinstance(dataset, Dataset)
     signals = dataset.open("test")
     chunks = signals.chunks(_CHUNK)
     frames = [
@@ -45,13 +58,12 @@ def predict(predictor: Predictor, dataset: Dataset, settings: Scoring) -> tuple[
     return predictions, {"scaled_mse": float((errors**2).to_numpy().mean())}
 
 
-def predict_latents(task: "Pretraining", signals: Signals) -> tuple[Predictions, dict[str, Any]]:
+def predict_latents(task: Any, signals: Part) -> tuple[Predictions, dict[str, Any]]:
     task.to(choose_device(task.settings.trainer.accelerator)).eval()
     losses, counts, kept = [], [], []
     with torch.inference_mode(), task.autocast():
         for rows in track(chunks := signals.chunks(_CHUNK), "Testing", len(chunks)):
-            batch = signals.batch(rows)
-            for part in task.passes(batch._replace(strain=batch.strain.to(task.device))):
+            for part in task.passes(signals.batch(rows).to(task.device)):
                 predicted, target = task.latents(part)
                 losses.append(latent_loss(predicted, target).item())
                 counts.append(len(part.strain))
@@ -65,8 +77,10 @@ def predict_latents(task: "Pretraining", signals: Signals) -> tuple[Predictions,
     }
 
 
-def _example(signals: Signals) -> pd.DataFrame:
-    """The first test signal, raw and whitened, with and without its noise."""
+def _example(signals: Part) -> pd.DataFrame:
+    """The first test signal of a single detector, raw and whitened, with and without its noise."""
+    if not isinstance(signals, Signals):
+        return pd.DataFrame()
     first, rate = np.arange(1), signals.protocol.sample_rate
     strain, signal = signals.batch(first).strain[0], signals.signal(first)[0]
     below_512_hz = signals.whitening * (signals.frequencies <= 512)

@@ -9,7 +9,7 @@ from joblib import cpu_count
 
 from gravibert.console import duration
 from gravibert.data.placement import place
-from gravibert.data.signals import Dataset
+from gravibert.data.signals import Dataset, Source
 from gravibert.physics.waveforms import Binary, lal_name
 from gravibert.report.floor import bank_parts
 
@@ -23,11 +23,13 @@ def simulate(dataset: Dataset, parts: Sequence[str], floor: bool) -> Path:
     return dataset.store.folder
 
 
-def announce_simulation(dataset: Dataset, parts: Sequence[str], floor: bool) -> None:
+def announce_simulation(dataset: Source, parts: Sequence[str], floor: bool) -> None:
     """Say how long the missing waveforms will take. An approximant that cannot make them fails here."""
-    store = dataset.store
-    if not (shards := store.missing(_needed(dataset, parts, floor))):
+    if not (
+        isinstance(dataset, Dataset) and (shards := dataset.store.missing(_needed(dataset, parts, floor)))
+    ):
         return
+    store = dataset.store
     store.probe()
     name, sample, start = lal_name(store.approximant), shards[0].binaries[:8], time.perf_counter()
     for row in sample:

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import lightning
@@ -17,25 +18,32 @@ from torch.multiprocessing import ProcessRaisedException
 
 from gravibert.checkpoint import Checkpoint, read_checkpoint
 from gravibert.data.module import StrainDataModule
-from gravibert.data.signals import PARTS, Dataset
+from gravibert.data.signals import PARTS, Source
 from gravibert.errors import GravibertError
 from gravibert.folder import claim
 from gravibert.nn.hardware import choose_device, memory_advice
-from gravibert.predictor import Predictor
 from gravibert.runs import cost, pretrained, scoring
-from gravibert.runs.plan import Plan, plan_training
+from gravibert.runs.plan import OUTPUTS, Plan, plan_training
 from gravibert.runs.simulation import announce_simulation
 from gravibert.runs.tracking import log_results, tracked
 from gravibert.settings import Train
 from gravibert.tasks.display import Display
-from gravibert.tasks.pretraining import Pretraining
-from gravibert.tasks.regression import Regression
 from gravibert.tasks.schedule import AtomicCheckpoints, Progress, Schedule
 from gravibert.tasks.task import Task
 
 log = logging.getLogger(__name__)
 
-TASKS: dict[str, type[Task]] = {"pretrain": Pretraining, "regress": Regression}
+TASKS = {
+    "pretrain": "gravibert.tasks.pretraining:Pretraining",
+    "denoise": "gravibert.tasks.denoising:Denoising",
+    "regress": "gravibert.tasks.regression:Regression",
+    "posterior": "gravibert.tasks.posterior:Posterior",
+}
+
+
+def make_task(settings: Train, record: dict[str, Any] | None = None) -> Task:
+    """Only the task that is asked for is imported, so that the others' libraries need not be there."""
+    return resolve_name(TASKS[settings.task])(settings, record)
 
 
 def train(settings: Train, overrides: Sequence[str] = ()) -> Path:
@@ -45,7 +53,7 @@ def train(settings: Train, overrides: Sequence[str] = ()) -> Path:
         log.info("This run is finished already.")
     else:
         _run(plan, settings, choose_device(settings.trainer.accelerator))
-    if settings.task == "pretrain":
+    if settings.task == "pretrain" and settings.observing is None:
         pretrained.register(settings, plan.folder)
     return plan.folder
 
@@ -54,10 +62,12 @@ def train(settings: Train, overrides: Sequence[str] = ()) -> Path:
 def _run(plan: Plan, settings: Train, device: torch.device) -> None:
     dataset, folder, parent = plan.dataset, plan.folder, plan.parent
     torch.manual_seed(settings.seed)
-    task = TASKS[settings.task](settings, plan.record)
+    task = make_task(settings, plan.record)
     announce_simulation(dataset, PARTS, settings.floor)
     cost.announce_training(task, dataset, device)
-    with claim(folder, plan.record):
+    with claim(folder, plan.record, OUTPUTS) as unfinished:
+        if not unfinished:
+            return
         dataset.simulate()
         if settings.pretrain_steps:
             parent = _pretrain_first(settings, folder, device)
@@ -77,7 +87,7 @@ def _pretrain_first(settings: Train, folder: Path, device: torch.device) -> Chec
 
 
 def _fit(
-    task: Task, dataset: Dataset, parent: Checkpoint | None, folder: Path, device: torch.device, run: Any
+    task: Task, dataset: Source, parent: Checkpoint | None, folder: Path, device: torch.device, run: Any
 ) -> Checkpoint:
     """Train to the end, and return the last checkpoint."""
     settings, last, start = task.settings, folder / "last.ckpt", time.monotonic()
@@ -136,7 +146,7 @@ def _progress(last: Checkpoint) -> Progress:
     return Progress(**last.content["callbacks"]["Schedule"])
 
 
-def _score(task: Task, dataset: Dataset, folder: Path, last: Checkpoint) -> dict[str, Any]:
+def _score(task: Task, dataset: Source, folder: Path, last: Checkpoint) -> dict[str, Any]:
     """Test the run's best checkpoint."""
     best, progress, steps = read_checkpoint(folder), _progress(last), last.content["global_step"]
     facts = last.content["trained_with"] | {
@@ -147,9 +157,5 @@ def _score(task: Task, dataset: Dataset, folder: Path, last: Checkpoint) -> dict
         "best_step": best.content["global_step"],
         "history": progress.history,
     }
-    if isinstance(task, Pretraining):
-        best.restore(task.network)
-        results = scoring.predict_latents(task, dataset.open("test"))
-    else:
-        results = scoring.predict(Predictor(best, task.settings.trainer), dataset, task.settings)
+    results = scoring.test(task, best, dataset)
     return scoring.finish(folder, *results, facts, task.record)

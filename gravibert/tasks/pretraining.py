@@ -27,7 +27,7 @@ class Pretraining(Task):
 
     def latents(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """Predicted and target tokens, under the masks that the batch's seed draws."""
-        count, samples = batch.strain.shape
+        count, samples = len(batch.strain), self.settings.protocol.samples
         hidden = hidden_spans(count, samples, self.settings.masking, np.random.default_rng(batch.seed))
         return self.network(batch.strain, hidden.to(self.device))
 

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 from torchmetrics import CatMetric
 
-from gravibert.data.signals import Batch, Signals
+from gravibert.data.signals import Batch, Part, Signals
 from gravibert.metrics import accuracy
 from gravibert.nn.regressor import Regressor
 from gravibert.parameters import PARAMETERS
@@ -21,8 +21,9 @@ class Regression(Task):
         self.network = Regressor(settings.model, settings.protocol)
         self.outputs, self.truths = CatMetric("disable"), CatMetric("disable")
 
-    def adapt(self, training: Signals, from_scratch: bool) -> None:
+    def adapt(self, training: Part, from_scratch: bool) -> None:
         super().adapt(training, from_scratch)
+        assert isinstance(training, Signals)
         self.network.scaler.fit(training.parameters)
 
     def loss(self, batch: Batch) -> Tensor:

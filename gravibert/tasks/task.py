@@ -8,7 +8,7 @@ from lightning import LightningModule
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
-from gravibert.data.signals import Batch, Signals
+from gravibert.data.signals import Batch, Part
 from gravibert.files import stamp
 from gravibert.nn.backbone import Backbone
 from gravibert.nn.hardware import autocast, choose_device, describe, signals_per_pass
@@ -39,14 +39,11 @@ class Task(LightningModule):
     def loss(self, batch: Batch) -> Tensor:
         raise NotImplementedError
 
-    def adapt(self, training: Signals, from_scratch: bool) -> None:
+    def adapt(self, training: Part, from_scratch: bool) -> None:
         """Fit the preprocessing to the training part."""
         self.backbone.extractor.set_whitening(training.whitening)
         if from_scratch:
-            rows = torch.arange(min(len(training), _EXAMPLES)).numpy()
-            self.backbone.extractor.fit(
-                training.clean(rows), torch.from_numpy(training.waveforms.lengths[rows])
-            )
+            self.backbone.extractor.fit(*training.examples(_EXAMPLES))
 
     def setup(self, stage: str) -> None:
         if self.settings.trainer.compile:

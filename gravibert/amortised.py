@@ -1,0 +1,64 @@
+"""A trained posterior network, ready to sample."""
+
+from pathlib import Path
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from gravibert.checkpoint import Checkpoint
+from gravibert.errors import require
+from gravibert.nn.coincident import Trigger
+from gravibert.nn.flow import PosteriorNetwork, bounded
+from gravibert.parameters import BOUNDS
+from gravibert.physics.templates import derived
+from gravibert.settings import Flow, Observing
+
+SHIPPED = Path(__file__).parent / "models" / "lvk.ckpt"
+
+_LOW, _HIGH = torch.tensor(list(BOUNDS.values())).T
+_ROUNDS = 20
+
+
+class Amortised:
+    """It runs on the CPU, in float32: one event is too little work for anything else."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        settings = checkpoint.settings
+        require(
+            settings["task"] == "posterior",
+            f"{checkpoint.path} gives no posterior; train one with +experiment=posterior_lvk",
+        )
+        self.checkpoint, self.observing = checkpoint, Observing(**settings["observing"])
+        self.approximant, self.lightest = settings["approximant"], BOUNDS["chirp_mass"][0]
+        self.network = PosteriorNetwork(checkpoint.model, checkpoint.protocol, Flow(**settings["flow"]))
+        checkpoint.restore(self.network)
+        self.network.eval().requires_grad_(False)
+
+    @torch.inference_mode()
+    def search(self, windows: Tensor) -> Trigger:
+        return self.network.filters.search(windows)[0]
+
+    def in_range(self, trigger: Trigger) -> Tensor:
+        return (self.observing.min_snr <= trigger.snr) & (trigger.snr <= self.observing.max_snr)
+
+    @torch.inference_mode()
+    def sample(self, window: Tensor, count: int, seed: int = 0) -> Tensor:
+        """Draws `(count, BOUNDS)` for a batch of one window; fewer, if almost all fall outside the prior."""
+        trigger, features = self.network.filters.search(window)
+        flow, centre, scale = self.network.posterior(trigger, features)
+        kept = torch.empty(0, len(BOUNDS))
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            for _ in range(_ROUNDS):
+                draws = bounded(centre + scale * flow.sample((count + count // 16,)))[:, 0]
+                kept = torch.cat([kept, draws[((draws >= _LOW) & (draws <= _HIGH)).all(dim=1)]])
+                if len(kept) >= count:
+                    break
+        return kept[:count]
+
+
+def named(draws: Tensor) -> pd.DataFrame:
+    """Under bilby's names, with the masses and `chi_eff` that follow. The time counts from `gps`."""
+    columns = dict(zip(BOUNDS, draws.double().numpy().T, strict=True))
+    return pd.DataFrame(columns | derived(columns))

@@ -1,0 +1,53 @@
+"""A folder of real, unlabelled strain, cut into windows for pretraining."""
+
+import math
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gravibert.data.mergers import Mergers
+from gravibert.data.segment import Layout, make_segment
+from gravibert.data.signals import Batch, Examples, Part, Rows
+from gravibert.data.strain import read_strain
+from gravibert.data.window import DURATION, window_of
+from gravibert.errors import InputError, require
+from gravibert.parameters import BOUNDS, DETECTORS
+
+MAX_WINDOWS = 200_000  # 3.7 GB
+
+
+class Recordings(Part):
+    """`simulated` supplies the templates of the front end."""
+
+    def __init__(self, windows: Tensor, simulated: Mergers) -> None:
+        self.windows, self.simulated, self.whitening = windows, simulated, simulated.whitening
+
+    def __len__(self) -> int:
+        return len(self.windows)
+
+    def batch(self, rows: Rows, fresh: np.random.Generator | None = None) -> Batch:
+        return Batch(self.windows[rows], torch.full((len(rows), len(BOUNDS) + 1), torch.nan), int(rows[0]))
+
+    def examples(self, count: int) -> Examples:
+        return self.simulated.examples(count)
+
+
+def read_windows(paths: list[Path]) -> Tensor:
+    """A window for each GPS second, in order of time, with every detector that has clean data around it."""
+    seconds: dict[int, dict[str, Tensor]] = defaultdict(dict)
+    for path in paths:
+        strain = read_strain(path)
+        require(
+            strain.detector in DETECTORS, f"{path} is from {strain.detector}, not {' or '.join(DETECTORS)}"
+        )
+        for gps in range(math.ceil(strain.start + DURATION / 2), int(strain.end - DURATION / 2) + 1):
+            with suppress(InputError):  # a gap, or too little data for a PSD
+                segment = make_segment([strain.around(gps, reach=16)], [None], Layout(gps).within(strain))
+                seconds[gps][strain.detector] = window_of(segment)
+        require(len(seconds) <= MAX_WINDOWS, f"{path.parent} holds over {MAX_WINDOWS:,} s of strain")
+    require(len(seconds) >= 20, f"{paths[0].parent} holds only {len(seconds)} clean windows, of 20 needed")
+    return torch.cat([torch.stack(list(seconds[gps].values())).sum(dim=0) for gps in sorted(seconds)])

@@ -1,0 +1,91 @@
+"""The posterior network's input, cut from four seconds of whitened strain, real or simulated alike."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gravibert.parameters import DETECTORS
+from gravibert.physics import noise
+from gravibert.physics.likelihood import Segment
+
+RATE, DURATION, MERGER = 1024, 4, 2.0
+"""The long series: its samples a second, its seconds, and the second at which `gps` lies."""
+FREQUENCIES = np.fft.rfftfreq(RATE * DURATION, 1 / RATE)
+BAND = slice(20 * DURATION, -1)
+LOWEST_CUT = 230.0
+"""Slowly sampled strain ends the band early: at this frequency, in Hz, at the earliest."""
+
+_KEPT = slice(round((MERGER - 0.8125) * RATE), round((MERGER + 0.1875) * RATE))
+_AFTERWARDS = slice(round((MERGER + 0.25) * RATE), round((MERGER + 1.75) * RATE))
+_GLITCH = 16.0  # squared samples count no higher than this towards the noise level
+
+
+def crop(white: Tensor) -> Tensor:
+    """The second around the merger, from whitened spectra at `FREQUENCIES`."""
+    return noise.white_series(white)[..., _KEPT]
+
+
+def cut_windows(white: Tensor, sensitivity: Tensor, present: list[int]) -> Tensor:
+    """Windows for `CoincidentFilters`, from whitened spectra `(n, present detectors, FREQUENCIES)`.
+
+    `sensitivity` is 1 / ASD, and zero outside the band. A noise curve is an estimate and noise drifts, so
+    both are scaled by the noise level that follows the merger.
+    """
+    series = noise.white_series(white)
+    level, whitening = _noise_level(series, sensitivity), 2 / RATE * _smoothed(sensitivity)[:, ::DURATION]
+    rows = torch.cat([series[..., _KEPT], whitening.expand(len(series), -1, -1)], dim=-1) / level
+    windows = rows.new_zeros(len(rows), len(DETECTORS), rows.shape[-1])
+    windows[:, present] = rows
+    return windows
+
+
+def unsuited(segment: Segment) -> str | None:
+    """Why the network cannot read this segment."""
+    if others := set(segment.detectors).difference(DETECTORS):
+        return f"the network knows {', '.join(DETECTORS)}, and not {min(others)}"
+    if segment.duration != DURATION or segment.frequencies[0] != FREQUENCIES[BAND.start]:
+        return f"the network reads {DURATION} s from {FREQUENCIES[BAND.start]:g} Hz"
+    if not LOWEST_CUT <= segment.frequencies[-1] <= FREQUENCIES[-1]:
+        return f"the network needs the band up to {LOWEST_CUT:g} Hz, and so 512 samples a second"
+    return None
+
+
+def window_of(segment: Segment) -> Tensor:
+    """A batch of one window."""
+    white, sensitivity = _whitened(segment)
+    return cut_windows(white[None], sensitivity, [DETECTORS.index(name) for name in segment.detectors])
+
+
+def steadied(segment: Segment) -> Segment:
+    """The segment as the network sees it: the same whitened strain, under a smoothed and rescaled PSD."""
+    white, sensitivity = _whitened(segment)
+    level = _noise_level(noise.white_series(white), sensitivity)
+    asd = (level / _smoothed(sensitivity)).double().numpy()[:, _bins(segment)]
+    return replace(segment, strain=segment.strain * asd / np.sqrt(segment.psd) / level.numpy(), psd=asd**2)
+
+
+def _whitened(segment: Segment) -> tuple[Tensor, Tensor]:
+    white = torch.zeros(len(segment.detectors), len(FREQUENCIES), dtype=torch.complex64)
+    sensitivity, bins = torch.zeros(white.shape), _bins(segment)
+    white[:, bins] = torch.from_numpy(segment.strain * np.sqrt(segment.weights)).cfloat()
+    sensitivity[:, bins] = torch.from_numpy(segment.psd**-0.5).float()
+    white[:, -1] = sensitivity[:, -1] = 0
+    return white, sensitivity
+
+
+def _bins(segment: Segment) -> np.ndarray:
+    return np.round(segment.frequencies * DURATION).astype(int)
+
+
+def _noise_level(series: Tensor, sensitivity: Tensor) -> Tensor:
+    """The amplitude of the whitened noise after the merger, which is 1 under a true PSD."""
+    nominal = (sensitivity > 0).float().mean(dim=-1, keepdim=True)
+    return (series[..., _AFTERWARDS].square().clamp(max=_GLITCH).mean(dim=-1, keepdim=True) / nominal).sqrt()
+
+
+def _smoothed(sensitivity: Tensor) -> Tensor:
+    """To the resolution of one second."""
+    return F.avg_pool1d(sensitivity, DURATION + 1, 1, DURATION // 2)

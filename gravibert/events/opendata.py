@@ -1,0 +1,74 @@
+"""An event's open data, fetched from GWOSC once and then read from the cache."""
+
+import logging
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import requests
+from filelock import FileLock
+from gwosc import api, datasets, locate, utils
+from tenacity import RetryError
+
+from gravibert.data.strain import read_strain
+from gravibert.errors import GravibertError, InputError, require
+from gravibert.files import atomic, check_stamp, read_json, stamp, write_json
+from gravibert.parameters import DETECTORS
+
+log = logging.getLogger(__name__)
+
+_PATIENCE = 60  # seconds without a byte
+
+
+def fetch_event(name: str, cache_dir: str | Path, detectors: Sequence[str] = ()) -> tuple[float, list[Path]]:
+    """The event's GPS time, and a strain file for each of these detectors, or for all that saw it."""
+    require(re.fullmatch(r"\w[\w.@-]*", name), f"event must be a name such as GW150914, not '{name}'")
+    folder = Path(cache_dir).expanduser() / "gwosc" / name
+    index = folder / "event.json"
+    try:
+        if not index.exists():
+            write_json(index, stamp("open-event") | _look_up(name))
+        check_stamp(listed := read_json(index), index, "open-event")
+        gps, urls = listed["gps"], listed["urls"]
+        for detector in detectors:
+            require(detector in urls, f"GWOSC has {name} from {', '.join(urls)}, and not from {detector}")
+        return gps, [_download(urls[detector], folder, gps) for detector in detectors or urls]
+    except (requests.RequestException, RetryError) as error:
+        raise GravibertError(
+            f"{name} could not be fetched from {api.DEFAULT_URL} ({type(error).__name__});"
+            " try again, or give its files as strain="
+        ) from None
+
+
+def _look_up(name: str) -> dict[str, object]:
+    """For each detector, the shortest file at 4096 Hz that holds the event."""
+    try:
+        gps, urls = datasets.event_gps(name, host=api.DEFAULT_URL), {}
+    except requests.HTTPError as error:
+        if error.response.status_code == requests.codes.not_found:
+            raise InputError(
+                f"GWOSC knows no event {name}; from O3 on, names go as GW190521_074359"
+            ) from None
+        raise
+    for detector in sorted(datasets.event_detectors(name, host=api.DEFAULT_URL).intersection(DETECTORS)):
+        spans = {
+            url: utils.url_segment(url)
+            for url in locate.get_event_urls(name, detector=detector, host=api.DEFAULT_URL)
+        }
+        if lengths := {url: end - start for url, (start, end) in spans.items() if start <= gps < end}:
+            urls[detector] = min(lengths, key=lengths.__getitem__)
+    require(urls, f"GWOSC has no strain from LIGO or Virgo for {name}")
+    return {"gps": gps, "urls": urls}
+
+
+def _download(url: str, folder: Path, gps: float) -> Path:
+    path = folder / Path(url).name
+    with FileLock(folder / ".lock"):
+        if not path.exists():
+            log.info("Fetching %s", url)
+            with requests.get(url, stream=True, timeout=_PATIENCE) as reply, atomic(path) as partial:
+                reply.raise_for_status()
+                with partial.open("wb") as file:
+                    file.writelines(reply.iter_content(2**20))
+                read_strain(partial, gps)  # so that the cache never holds an error page
+    return path
