@@ -2,7 +2,7 @@ PYTHON ?= python3
 SEEDS ?= 1
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmark accuracy reproduce-tables dashboard
+.PHONY: install demo test lint benchmark accuracy reproduce-tables dashboard pretraining-study
 
 install: .venv/.installed
 
@@ -34,6 +34,9 @@ dashboard: install
 
 accuracy: install
 	$(BIN)/python -m experiments.accuracy
+
+pretraining-study: install
+	$(BIN)/python -m experiments.pretraining $(OVERRIDES)
 
 # DATA holds the open data: events/, psd/ and reference/GW150914/.
 DATA ?= ../shared/data

@@ -95,21 +95,20 @@ def measure(finetune: Sweep, results: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--scale",
-        choices=DECLARED["scales"],
-        default="paper" if choose_device().type == "cuda" else "compact",
+        "--scale", choices=DECLARED["scales"], help="by default, paper on GPUs and else compact"
     )
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--launcher", choices=["basic", "joblib", "slurm", "submitit_local"], default="basic")
     parser.add_argument("overrides", nargs="*", help="Hydra overrides for every job")
     options = parser.parse_args()
+    on_gpus = options.launcher == "slurm" or choose_device().type == "cuda"  # a login node has none itself
     log.addHandler(logging.StreamHandler(sys.stdout))
     log.setLevel(logging.INFO)
     for_hydra = [each for each in options.overrides if each.lstrip("+").startswith("hydra.")]
     for_jobs = [each for each in options.overrides if each not in for_hydra]
     try:
         scale, common = (
-            Scale.declared(options.scale, options.seeds, for_jobs),
+            Scale.declared(options.scale or ("paper" if on_gpus else "compact"), options.seeds, for_jobs),
             compose("train", Train, *for_jobs),
         )
         results = Path(common.runs_dir, "results", scale.name)

@@ -44,4 +44,4 @@ def predict_event(
     from gravibert.events import prediction
 
     segment = prediction.segment_of(strain, float(gps), psd)
-    return prediction.predict(segment, float(gps), prediction.load_network(checkpoint), samples, seed)
+    return prediction.predict(segment, prediction.load_network(checkpoint), samples, seed)

@@ -7,12 +7,11 @@ import torch
 from torch import Tensor
 
 from gravibert.checkpoint import Checkpoint
-from gravibert.errors import require
+from gravibert.errors import InputError
 from gravibert.nn.coincident import Trigger
 from gravibert.nn.flow import PosteriorNetwork, bounded
 from gravibert.parameters import BOUNDS
 from gravibert.physics.templates import derived
-from gravibert.settings import Flow, Observing
 
 SHIPPED = Path(__file__).parent / "models" / "lvk.ckpt"
 
@@ -24,14 +23,13 @@ class Amortised:
     """It runs on the CPU, in float32: one event is too little work for anything else."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        settings = checkpoint.settings
-        require(
-            settings["task"] == "posterior",
-            f"{checkpoint.path} gives no posterior; train one with +experiment=posterior_lvk",
-        )
-        self.checkpoint, self.observing = checkpoint, Observing(**settings["observing"])
-        self.approximant, self.lightest = settings["approximant"], BOUNDS["chirp_mass"][0]
-        self.network = PosteriorNetwork(checkpoint.model, checkpoint.protocol, Flow(**settings["flow"]))
+        if checkpoint.task != "posterior" or checkpoint.flow is None or checkpoint.observing is None:
+            raise InputError(
+                f"{checkpoint.path} gives no posterior; train one with +experiment=posterior_lvk"
+            )
+        self.checkpoint, self.observing = checkpoint, checkpoint.observing
+        self.approximant = checkpoint.settings["approximant"]
+        self.network = PosteriorNetwork(checkpoint.model, checkpoint.protocol, checkpoint.flow)
         checkpoint.restore(self.network)
         self.network.eval().requires_grad_(False)
 
@@ -40,7 +38,7 @@ class Amortised:
         return self.network.filters.search(windows)[0]
 
     def in_range(self, trigger: Trigger) -> Tensor:
-        return (self.observing.min_snr <= trigger.snr) & (trigger.snr <= self.observing.max_snr)
+        return trigger.within(self.observing)
 
     @torch.inference_mode()
     def sample(self, window: Tensor, count: int, seed: int = 0) -> Tensor:
@@ -49,7 +47,7 @@ class Amortised:
         flow, centre, scale = self.network.posterior(trigger, features)
         kept = torch.empty(0, len(BOUNDS))
         with torch.random.fork_rng([]):
-            torch.manual_seed(seed)
+            torch.default_generator.manual_seed(seed)  # `torch.manual_seed` takes a second at first
             for _ in range(_ROUNDS):
                 draws = bounded(centre + scale * flow.sample((count + count // 16,)))[:, 0]
                 kept = torch.cat([kept, draws[((draws >= _LOW) & (draws <= _HIGH)).all(dim=1)]])

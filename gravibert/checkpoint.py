@@ -2,22 +2,27 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from gravibert.errors import InputError, require
 from gravibert.files import check_stamp
-from gravibert.settings import Inception, Matched, Model, Protocol
+from gravibert.settings import Flow, Inception, Matched, Model, Observing, Protocol
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     path: Path
     settings: dict[str, Any]  # as in the run's config.yaml
+    task: str
     model: Model
     protocol: Protocol
+    flow: Flow | None
+    observing: Observing | None
     content: dict[str, Any]
 
     def weights(self, prefix: str = "") -> dict[str, Tensor]:
@@ -43,15 +48,34 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
     except Exception:  # what torch raises depends on the bytes it meets
         raise InputError(f"{path} is damaged, or not a gravibert checkpoint") from None
     check_stamp(content if isinstance(content, dict) else {}, path, "checkpoint")
-    settings = content["settings"]
-    model = dict(settings["model"])
-    for name, front_end in ("inception", Inception), ("matched", Matched):
-        model[name] = model[name] and front_end(**model[name])
-    return Checkpoint(path, settings, Model(**model), Protocol(**settings["protocol"]), content)
+    try:
+        settings = content["settings"]
+        model = dict(settings["model"])
+        model |= {
+            name: _section(kind, model[name])
+            for name, kind in (("inception", Inception), ("matched", Matched))
+        }
+        flow, observing = _section(Flow, settings.get("flow")), _section(Observing, settings.get("observing"))
+        return Checkpoint(
+            path,
+            settings,
+            settings["task"],
+            Model(**model),
+            Protocol(**settings["protocol"]),
+            flow,
+            observing,
+            content,
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} holds settings that gravibert cannot use: {error}") from None
+
+
+def _section(kind: type[T], values: dict[str, Any] | None) -> T | None:
+    return None if values is None else kind(**values)
 
 
 def require_regression(checkpoint: Checkpoint) -> None:
-    task, path = checkpoint.settings["task"], checkpoint.path
+    task, path = checkpoint.task, checkpoint.path
     require(
         task != "posterior", f"{path} is a posterior network; give it to gravibert.predict as checkpoint="
     )

@@ -52,6 +52,10 @@ def command(name: str, schema: type[T], run: Callable[[T], object]) -> None:
         job()
     except (GravibertError, HydraException, OmegaConfBaseException, YAMLError, OSError) as error:
         sys.exit(f"error: {_one_line(error)}")
+    except RuntimeError as error:  # submitit's: no Slurm here, or a job that was rejected or killed
+        if not (type(error).__module__.startswith("submitit") or '"srun"' in str(error)):
+            raise
+        sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit(130)
 

@@ -2,6 +2,7 @@
 
 import errno
 import hashlib
+import io
 import json
 import os
 import uuid
@@ -34,9 +35,17 @@ def atomic(path: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def remove_partial_files(folder: Path) -> None:
+@contextmanager
+def buffered(path: Path) -> Iterator[io.BytesIO]:
+    """`atomic`, by way of memory. On a full disk h5py crashes the process, and torch hides the cause."""
+    yield (buffer := io.BytesIO())
+    with atomic(path) as partial:
+        partial.write_bytes(buffer.getbuffer())
+
+
+def remove_partial_files(folder: Path, names: str = "*") -> None:
     """What killed writers left. The caller must hold the folder's lock."""
-    for partial in folder.glob(".partial-*"):
+    for partial in folder.glob(f".partial-????????-{names}"):
         partial.unlink()
 
 

@@ -12,7 +12,7 @@ from gravibert.errors import require
 
 MAX_WAVEFORMS = 10_000_000
 MAX_BINARIES = 2_000_000  # under protocol=lvk, which holds them in memory
-MAX_SAMPLES = 262_144
+MAX_SAMPLES, MAX_RATE, MAX_SECONDS = 262_144, 65_536, 128
 
 #: Where and how a run happens. These cannot change its result beyond rounding.
 INCIDENTAL = ("run_dir", "runs_dir", "cache_dir", "workers", "trainer", "logger")
@@ -76,6 +76,10 @@ class Protocol:
         require(
             0 < self.samples <= MAX_SAMPLES and self.samples % 256 == 0,
             f"protocol.samples must be a multiple of 256 up to {MAX_SAMPLES}",
+        )
+        require(self.sample_rate <= MAX_RATE, f"protocol.sample_rate must be at most {MAX_RATE}")
+        require(
+            self.duration <= MAX_SECONDS, f"a window lasts at most {MAX_SECONDS} s, not {self.duration:g}"
         )
         for name in (each.name for each in fields(self) if each.type is float):
             setattr(self, name, float(getattr(self, name)))  # 5 and 5.0 must give one cache key
@@ -277,6 +281,11 @@ class Data:
         for name in "size", "val_size", "test_size":
             parse_count(name, getattr(self, name))
 
+    @property
+    def needs_clean(self) -> bool:
+        """Whether batches must carry the signals without their noise."""
+        return False
+
 
 @dataclass
 class Scoring:
@@ -330,16 +339,27 @@ class Train(Scoring, Data):
             "floor and pretrain_steps go with task=regress",
         )
         if self.observing is None:
+            require(self.flow is None, "model=lvk needs protocol=lvk; see +experiment=posterior_lvk")
             require(
                 self.task != "posterior", "task=posterior needs protocol=lvk; see +experiment=posterior_lvk"
             )
         else:
             _one_of("under protocol=lvk, task", self.task, "posterior", "pretrain")
             require(self.model.matched and self.flow, "protocol=lvk needs model=lvk")
+            for name in "snr", "detector", "noise":
+                require(
+                    getattr(self, name) == getattr(Data, name),
+                    f"{name} has no effect under protocol=lvk; see the observing settings",
+                )
+            require(self.pretrained != "auto", "under protocol=lvk, give pretrained the run's folder")
             require(
                 self.task == "pretrain" or not self.observing.strain_dir,
                 "observing.strain_dir has no labels, so it goes with task=pretrain",
             )
+
+    @property
+    def needs_clean(self) -> bool:
+        return self.task == "denoise"
 
 
 @dataclass

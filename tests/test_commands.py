@@ -24,11 +24,12 @@ ROOT = Path(__file__).parents[1]
         ("train snr=-1", "snr must be positive"),
         ("train snr=10,30", "--multirun"),
         ("train size=5kk", "size must be"),
-        ("train model=tiny", "choose from compact, fast, paper"),
+        ("train model=tiny", "choose from compact, fast, lvk, paper"),
         ("train +experiment=nope", "pretrain_et"),
         ("train protocol.mass_min=200", "the mass range is empty"),
         ("train approximant=IMRPhenomDD", "did you mean IMRPhenomD?"),
         ("simulate detector=short.txt", "short.txt covers 30-100 Hz"),
+        ("predict", "give the data"),
         ("evaluate", "checkpoint=FILE"),
         ("evaluate checkpoint=short.txt", "short.txt is damaged, or not a gravibert checkpoint"),
     ],
@@ -39,6 +40,19 @@ def test_bad_input_gets_one_line_and_leaves_nothing(shell, tmp_path, arguments, 
     assert result.returncode == 1
     assert result.stderr.count("\n") == 1 and cause in result.stderr, result.stderr
     assert [path.name for path in tmp_path.iterdir()] == ["short.txt"]
+
+
+@pytest.mark.parametrize("command", ["train", "simulate", "evaluate", "tables", "predict", "infer"])
+def test_help_has_an_example_and_loads_nothing_heavy(shell, command):
+    result = shell(command, "--help", PYTHONPROFILEIMPORTTIME="1")
+    loaded = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
+    assert f"python -m gravibert.{command} " in result.stdout
+    assert "hydra" in loaded and not loaded & {"torch", "scipy", "lal", "bilby", "wandb", "matplotlib"}
+
+
+def test_a_cluster_that_is_not_there_is_one_line(shell):
+    result = shell("train", "-m", "hydra/launcher=slurm", PATH="")
+    assert result.returncode == 1 and result.stderr.count("\n") == 1 and "srun" in result.stderr
 
 
 def test_an_experiment_that_would_change_nothing_is_refused(shell, tmp_path):

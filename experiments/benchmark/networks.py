@@ -87,8 +87,8 @@ def fast_prediction(way: str, count: int) -> Work:
 
 
 def _predictor(task: Regression) -> Predictor:
-    settings = task.settings
+    settings, content = task.settings, {"state_dict": task.state_dict()}
     checkpoint = Checkpoint(
-        Path(), task.record, settings.model, settings.protocol, {"state_dict": task.state_dict()}
+        Path(), task.record, "regress", settings.model, settings.protocol, None, None, content
     )
     return Predictor(checkpoint, settings.trainer)

@@ -49,7 +49,7 @@ def loading(way: str, count: int) -> Work:
     if way == "default":
         return lambda: batches[next(steps)]
     if way == "reading only":
-        return lambda: batches.signals.clean(batches.rows(next(steps)))
+        return lambda: dataset.open("train").clean(batches.rows(next(steps)))
     from pycbc import filter, noise, psd, types, waveform
 
     spectrum = psd.from_txt(str(dataset.curve.path), 2049, 1.0, 20.0)

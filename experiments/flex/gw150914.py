@@ -13,10 +13,8 @@ from typing import Any
 import bilby
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import jensenshannon
-from scipy.stats import gaussian_kde
 
-from experiments.flex.records import keep, measured_analysis, peak_megabytes
+from experiments.flex.records import js_bits, keep, measured_analysis, peak_megabytes
 from gravibert.cli import compose
 from gravibert.events.model import PARAMETERS
 from gravibert.events.priors import event_priors
@@ -69,13 +67,6 @@ class Reference:
             },
         )
         return bilby.gw.GravitationalWaveTransient(detectors, generator, **options)
-
-
-def js_bits(ours: pd.Series, theirs: pd.Series) -> float:
-    """From Gaussian KDEs with Scott's rule, on 100 points over the joint range."""
-    ours, theirs = ours - theirs.mean(), theirs - theirs.mean()
-    grid = np.linspace(min(ours.min(), theirs.min()), max(ours.max(), theirs.max()), 100)
-    return float(jensenshannon(gaussian_kde(ours)(grid), gaussian_kde(theirs)(grid), base=2) ** 2)
 
 
 def likelihood(reference: Reference) -> None:

@@ -13,8 +13,6 @@ import numpy as np
 import pandas as pd
 from bilby.gw.prior import UniformInComponentsChirpMass
 from matplotlib import style
-from matplotlib.figure import Figure
-from scipy import stats
 
 from experiments.flex.records import IMAGES, keep, load, measured_analysis
 from gravibert.data.segment import Layout
@@ -22,6 +20,7 @@ from gravibert.events.injection import add_noise, add_signal, design_curve, sile
 from gravibert.events.model import PARAMETERS
 from gravibert.events.priors import event_priors
 from gravibert.physics.likelihood import Projector, Segment
+from gravibert.report.calibration import p_values, pp_figure
 
 GPS = 1126259462.4
 NETWORKS = (("H1", "L1"), ("H1", "L1", "V1"))
@@ -76,32 +75,13 @@ def summarise() -> None:
     """Every injection counts in the plot, converged or not."""
     runs = pd.DataFrame(load("injections").values())
     ranks = pd.DataFrame(runs["ranks"].tolist(), columns=PARAMETERS)
-    p_values = {name: float(stats.kstest(ranks[name], "uniform").pvalue) for name in ranks}
-    combined = float(stats.combine_pvalues(list(p_values.values())).pvalue)
+    each, combined = p_values(ranks)
     spread = runs[["snr", "ess_fraction", "cycles", "likelihood_calls", "cpu_seconds"]].agg(
         ["min", "median", "max"]
     )
     counts = {"injections": len(runs), "converged": int(runs["reason"].isna().sum())}
-    keep("calibration", "all", counts | {"combined_p": combined, "p": p_values} | spread.to_dict())
-    pp_figure(ranks, p_values, combined).savefig(IMAGES / "flex-pp.png", dpi=110)
-
-
-def pp_figure(ranks: pd.DataFrame, p_values: dict[str, float], combined: float) -> Figure:
-    figure = Figure(figsize=(8, 5.2), layout="constrained")
-    axes, level, count = figure.add_subplot(), np.linspace(0, 1, 501), len(ranks)
-    for share in 0.68, 0.95, 0.997:
-        axes.fill_between(
-            level, *np.divide(stats.binom.interval(share, count, level), count), color="k", alpha=0.08, lw=0
-        )
-    for index, name in enumerate(ranks):
-        found = np.mean(ranks[name].to_numpy() <= level[:, None], axis=1)
-        axes.plot(level, found, "-" if index < 10 else "k-", lw=1.2, label=f"{name} ({p_values[name]:.2f})")
-    axes.set(
-        xlim=(0, 1), ylim=(0, 1), aspect=1, xlabel="credible level", ylabel="share of injections below it"
-    )
-    axes.set_title(f"{count} injections, combined p = {combined:.2f}")
-    figure.legend(loc="outside right center", frameon=False, title="parameter (p)")
-    return figure
+    keep("calibration", "all", counts | {"combined_p": combined, "p": each} | spread.to_dict())
+    pp_figure(ranks).savefig(IMAGES / "flex-pp.png", dpi=110)
 
 
 if __name__ == "__main__":

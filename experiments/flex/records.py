@@ -6,6 +6,11 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import jensenshannon
+from scipy.stats import gaussian_kde
+
 from gravibert.events.analysis import Analysis, analyse
 from gravibert.files import write_json
 
@@ -23,6 +28,13 @@ def keep(name: str, key: str, entry: dict[str, Any]) -> None:
     rounded = json.loads(json.dumps(entry), parse_float=lambda text: float(f"{float(text):.6g}"))
     write_json(RESULTS / f"{name}.json", load(name) | {key: rounded})
     print(key, rounded, flush=True)
+
+
+def js_bits(ours: pd.Series, theirs: pd.Series) -> float:
+    """From Gaussian KDEs with Scott's rule, on 100 points over the joint range."""
+    ours, theirs = ours - theirs.mean(), theirs - theirs.mean()
+    grid = np.linspace(min(ours.min(), theirs.min()), max(ours.max(), theirs.max()), 100)
+    return float(jensenshannon(gaussian_kde(ours)(grid), gaussian_kde(theirs)(grid), base=2) ** 2)
 
 
 def peak_megabytes() -> float:

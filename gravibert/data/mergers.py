@@ -24,14 +24,15 @@ from gravibert.settings import Data
 _GROUP = 32  # signals that share their observing conditions
 _CANDIDATES = 4096  # sources that a group is chosen from
 _ORIENTATIONS = 200_000
-_FAINTEST, _LOUDER = 3.0, 6.0
-"""Optimal SNRs run from the first to the second above `max_snr`; noise lifts almost no others into range."""
+_FAINTEST, _LOUDER = 3.0, 1.65
+"""Optimal SNRs run from the first to the second times `max_snr`. Almost no others are observed in range:
+noise lifts few fainter ones, and even a poor PSD dims no louder one that far."""
 _BANDS = 24
 
 
 def log_tilt(chirp_mass: Tensor, snr: Tensor) -> Tensor:
     """How much more often than under the prior a source is drawn for training."""
-    loudness = (snr / 7).log()
+    loudness = (snr.clamp(max=40) / 7).log()
     return (90 / chirp_mass).pow(4).log1p() + torch.minimum(2.6 * loudness, 5 * loudness)
 
 
@@ -46,7 +47,7 @@ class Mergers(Part):
         self.templates = Templates(settings.approximant, FREQUENCIES[BAND], BOUNDS["chirp_mass"][0])
         self.whitening = 2 / RATE * torch.from_numpy(observatories.typical[::DURATION])
         self._interpolation = F.pad(torch.from_numpy(self.templates.interpolation.T).float(), (BAND.start, 1))
-        self._snrs = np.geomspace(_FAINTEST, settings.observing.max_snr + _LOUDER, 512)
+        self._snrs = np.geomspace(_FAINTEST, settings.observing.max_snr * _LOUDER, 512)
         density = self._snrs**-4 * np.exp(self._log_tilt(np.array(np.inf), self._snrs))
         self._fainter = cumulative_trapezoid(density, self._snrs, initial=0)
 
@@ -58,6 +59,10 @@ class Mergers(Part):
         sizes = np.diff([*range(0, len(rows), _GROUP), len(rows)]).tolist()
         windows, parameters = zip(*(self._group(size, rng) for size in sizes), strict=True)
         return Batch(torch.cat(windows), torch.cat(parameters), int(rows[0]))
+
+    def prepare(self) -> None:
+        """Make the waveforms now, so that a GPU's loader processes share them."""
+        _ = self._bank, self._orientations
 
     def examples(self, count: int) -> Examples:
         """Sources have `chirp_mass`, `mass_ratio`, `chi_eff` and `luminosity_distance`."""
@@ -153,7 +158,8 @@ class Mergers(Part):
 def _binaries(count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Uniform within the prior's bounds; the chirp mass, in its logarithm."""
     binaries = {name: rng.uniform(*BOUNDS[name], count) for name in INTRINSIC}
-    return binaries | {"chirp_mass": np.exp(rng.uniform(*np.log(BOUNDS["chirp_mass"]), count))}
+    low, high = np.log(BOUNDS["chirp_mass"])
+    return binaries | {"chirp_mass": np.exp(rng.uniform(low, high, count))}
 
 
 def _band_edges() -> np.ndarray:

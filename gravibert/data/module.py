@@ -1,5 +1,7 @@
 """Batches for Lightning. Each follows from the seed and the step alone, so a run resumes exactly."""
 
+import os
+import signal
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import count
@@ -11,6 +13,14 @@ from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
 from gravibert.data.signals import Batch, Part, Rows, Source
+
+
+def leave_signals_to_submitit(worker: int | None = None) -> None:
+    """To requeue a job, submitit ignores SIGTERM and acts on SIGUSR2. Lightning and loaders undo that."""
+    if "SUBMITIT_EXECUTOR" in os.environ:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        if worker is not None:
+            signal.signal(signal.SIGUSR2, signal.SIG_IGN)
 
 
 @lru_cache(maxsize=2)
@@ -92,6 +102,7 @@ class StrainDataModule(LightningDataModule):
             num_workers=workers,
             pin_memory=gpu,
             persistent_workers=workers > 0,
+            worker_init_fn=leave_signals_to_submitit,
         )
 
 

@@ -29,7 +29,9 @@ class Observations(Source):
         self.counts = {name: len(part) for name, part in self.parts.items()}
 
     def open(self, part: str) -> Part:
-        return self.parts[part]
+        if isinstance(signals := self.parts[part], Mergers):
+            signals.prepare()
+        return signals
 
     def stand_in(self, count: int) -> Batch:
         return self.parts["val"].batch(self.parts["val"].chunks(count)[0])

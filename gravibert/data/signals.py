@@ -1,6 +1,7 @@
 """Clean waveforms as a detector sees them: scaled to an SNR, shifted, and in noise."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -28,10 +29,21 @@ class Batch(NamedTuple):
     strain: Tensor  # (n, samples), in physical units; padding is zero
     parameters: Tensor  # (n, 4): mass_1, mass_2, chi_eff, luminosity_distance
     seed: int  # for whatever else is drawn for this batch
+    clean: Tensor | None = None  # the signals without noise or shift, for a task that needs them
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
-        tensors = (each.to(device, non_blocking=non_blocking) for each in (self.strain, self.parameters))
-        return Batch(next(tensors), next(tensors), self.seed)
+        return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def split(self, count: int) -> list["Batch"]:
+        """Even parts, each with a seed of its own."""
+        return [self._part(index, count) for index in range(count)]
+
+    def _part(self, index: int, count: int) -> "Batch":
+        return self._map(lambda tensor: tensor.tensor_split(count)[index])._replace(seed=self.seed + index)
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        clean = None if self.clean is None else change(self.clean)
+        return Batch(change(self.strain), change(self.parameters), self.seed, clean)
 
 
 class Examples(NamedTuple):
@@ -89,7 +101,7 @@ class Signals(Part):
 
     def __init__(self, waveforms: Waveforms, part: str, whitening: Tensor, settings: Data) -> None:
         self.waveforms, self.part, self.whitening = waveforms, part, whitening
-        self.protocol, self.snr = settings.protocol, settings.snr
+        self.protocol, self.snr, self.with_clean = settings.protocol, settings.snr, settings.needs_clean
         self.frequencies = torch.fft.rfftfreq(self.protocol.samples, 1 / self.protocol.sample_rate)
         self.parameters = self._parameters()
 
@@ -126,7 +138,9 @@ class Signals(Part):
             some = rows[start : start + _CHUNK]
             draws = self._fixed_draws(some) if fresh is None else self._draws(len(some), fresh)
             strain[start : start + _CHUNK] = self._observe(some, *draws)
-        return Batch(strain, self.parameters[rows], int(rows[0]))
+        return Batch(
+            strain, self.parameters[rows], int(rows[0]), self.clean(rows) if self.with_clean else None
+        )
 
     def _at_1_mpc(self, rows: Rows) -> Tensor:
         return torch.from_numpy(self.waveforms[rows])
@@ -183,7 +197,7 @@ class Dataset(Source):
 
     def stand_in(self, count: int) -> Batch:
         strain = 1e-22 * torch.randn(count, self.settings.protocol.samples)
-        return Batch(strain, torch.zeros(count, 4), 0)
+        return Batch(strain, torch.zeros(count, 4), 0, strain)
 
     def _count(self, part: str) -> int:
         name, available = _SIZES[part], len(self.store.parts[part])

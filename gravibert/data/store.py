@@ -3,6 +3,10 @@
 import json
 import logging
 import resource
+import shutil
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from itertools import islice
 from pathlib import Path
@@ -19,7 +23,7 @@ from gravibert.data import population
 from gravibert.data.placement import place
 from gravibert.data.population import Binaries
 from gravibert.errors import InputError, require
-from gravibert.files import atomic, check_stamp, digest, stamp
+from gravibert.files import buffered, check_stamp, digest, remove_partial_files, stamp
 from gravibert.physics.waveforms import Binary, approximant_key, lal_name
 from gravibert.settings import Protocol
 
@@ -62,7 +66,7 @@ class Store:
 
     def __init__(self, cache_dir: str | Path, approximant: str, protocol: Protocol) -> None:
         self.approximant, self.protocol = approximant, protocol
-        self.parts = population.split(protocol)
+        self.parts, self._probed = population.split(protocol), False
         self.settings = {"approximant": approximant_key(approximant), "protocol": asdict(protocol)}
         key = digest([stamp("waveforms")["format_version"], self.settings])
         self.folder = Path(cache_dir).expanduser() / "waveforms" / f"{protocol.name}-{key}"
@@ -75,22 +79,37 @@ class Store:
         needed = [shard for part, count in counts.items() for shard in self._shards(part, count)]
         return [shard for shard in needed if not shard.path.exists()]
 
-    def probe(self) -> None:
-        """Make the most extreme binaries, so that an approximant that cannot fails now."""
+    def missing_bytes(self, counts: dict[str, int]) -> int:
+        return 4 * self.protocol.samples * sum(len(shard.binaries) for shard in self.missing(counts))
+
+    def probe(self, counts: dict[str, int]) -> None:
+        """Fail now if the disk is too small, or if the approximant cannot make the most extreme binaries."""
+        needed = self.missing_bytes(counts)
+        free = shutil.disk_usage(next(each for each in self.folder.resolve().parents if each.exists())).free
+        require(
+            needed < free,
+            f"these waveforms need {needed / 1e9:.3g} GB, but {self.folder} has {free / 1e9:.3g} GB free;"
+            " set cache_dir",
+        )
+        if self._probed:
+            return
         name, binaries = lal_name(self.approximant), np.vstack(list(self.parts.values()))
         total, ratio = binaries[:, :2].sum(axis=1), binaries[:, 1] / binaries[:, 0]
         spin = population.chi_eff(binaries)
         for hardship in (1 + spin / 2) / total, total * (1 - spin / 2), -ratio, spin, -spin:
             place(name, Binary(*binaries[hardship.argmax()]), self.protocol)
+        self._probed = True
 
     def fill(self, counts: dict[str, int], workers: int | None = None) -> None:
         """Simulate what is missing. A second job that wants the same waveforms waits for them."""
         if not self.missing(counts):
             return
-        self.probe()
+        self.probe(counts)
         self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock"):
-            self._simulate(self.missing(counts), workers or cpu_count())
+            remove_partial_files(self.folder, "*-[0-9][0-9][0-9].h5")
+            if shards := self.missing(counts):
+                self._simulate(shards, workers or cpu_count())
 
     def _simulate(self, shards: list[Shard], workers: int) -> None:
         name, total = lal_name(self.approximant), sum(len(shard.binaries) for shard in shards)
@@ -98,15 +117,15 @@ class Store:
         jobs = (
             delayed(place)(name, Binary(*row), self.protocol) for shard in shards for row in shard.binaries
         )
-        with Parallel(workers if total >= _SERIAL_BELOW else 1, "loky", return_as="generator") as pool:
+        with _pool(workers, total) as pool:
             windows = track(pool(jobs), "Simulating", total)
             for shard in shards:
-                self._write(shard, list(islice(windows, len(shard.binaries))))
+                self.write(shard, list(islice(windows, len(shard.binaries))))
             next(windows, None)  # lets the bar and the pool see their end
 
-    def _write(self, shard: Shard, windows: list[tuple[NDArray[np.float32], int]]) -> None:
+    def write(self, shard: Shard, windows: list[tuple[NDArray[np.float32], int]]) -> None:
         strain, lengths = zip(*windows, strict=True)
-        with atomic(shard.path) as partial, h5py.File(partial, "w", locking=False) as file:
+        with buffered(shard.path) as buffer, h5py.File(buffer, "w") as file:
             file.attrs.update(stamp("waveforms"), settings=json.dumps(self.settings))
             file["strain"], file["length"], file["binary"] = np.stack(strain), lengths, shard.binaries
             file["binary"].attrs["columns"] = Binary._fields
@@ -117,6 +136,18 @@ class Store:
             Shard(self.folder / f"{part}-{start // rows:03}.h5", self.parts[part][start : start + rows])
             for start in range(0, count, rows)
         ]
+
+
+@contextmanager
+def _pool(workers: int, total: int) -> Iterator[Parallel]:
+    """LAL leaks 35 kB a waveform for some approximants. Given psutil, loky replaces a worker that has grown.
+
+    joblib would run a single worker in this process, so that becomes two which take turns.
+    """
+    processes = 1 if total < _SERIAL_BELOW else max(workers, 2)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "A worker stopped while")
+        yield Parallel(processes, "loky", return_as="generator", pre_dispatch=2 * workers - (workers == 1))
 
 
 def _open(shard: Shard) -> tuple[NDArray[np.float32], NDArray[np.int64]]:

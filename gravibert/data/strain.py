@@ -2,6 +2,7 @@
 
 import gzip
 import re
+import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -130,7 +131,7 @@ def read_strain(
             series = _read_frame(path, channel) if path.suffix.lower() == ".gwf" else _read_text(path)
     except InputError:
         raise
-    except (OSError, RuntimeError, ValueError, KeyError, TypeError, EOFError) as error:
+    except (OSError, RuntimeError, ValueError, KeyError, TypeError, EOFError, zlib.error) as error:
         raise InputError(f"{path} cannot be read as strain: {' '.join(str(error).split())[:160]}") from None
     strain = Strain._checked(series, str(path), detector)
     return strain if gps is None else strain.around(gps)

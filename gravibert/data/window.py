@@ -13,13 +13,14 @@ from gravibert.physics.likelihood import Segment
 
 RATE, DURATION, MERGER = 1024, 4, 2.0
 """The long series: its samples a second, its seconds, and the second at which `gps` lies."""
-FREQUENCIES = np.fft.rfftfreq(RATE * DURATION, 1 / RATE)
+FREQUENCIES = np.arange(RATE * DURATION // 2 + 1, dtype=np.float64) / DURATION
 BAND = slice(20 * DURATION, -1)
 LOWEST_CUT = 230.0
 """Slowly sampled strain ends the band early: at this frequency, in Hz, at the earliest."""
 
 _KEPT = slice(round((MERGER - 0.8125) * RATE), round((MERGER + 0.1875) * RATE))
 _AFTERWARDS = slice(round((MERGER + 0.25) * RATE), round((MERGER + 1.75) * RATE))
+_NOISELESS = 0.05  # less noise power than this is an injection without any
 _GLITCH = 16.0  # squared samples count no higher than this towards the noise level
 
 
@@ -70,7 +71,7 @@ def steadied(segment: Segment) -> Segment:
 def _whitened(segment: Segment) -> tuple[Tensor, Tensor]:
     white = torch.zeros(len(segment.detectors), len(FREQUENCIES), dtype=torch.complex64)
     sensitivity, bins = torch.zeros(white.shape), _bins(segment)
-    white[:, bins] = torch.from_numpy(segment.strain * np.sqrt(segment.weights)).cfloat()
+    white[:, bins] = torch.from_numpy(segment.strain * np.sqrt(segment.weights)).to(torch.complex64)
     sensitivity[:, bins] = torch.from_numpy(segment.psd**-0.5).float()
     white[:, -1] = sensitivity[:, -1] = 0
     return white, sensitivity
@@ -83,7 +84,8 @@ def _bins(segment: Segment) -> np.ndarray:
 def _noise_level(series: Tensor, sensitivity: Tensor) -> Tensor:
     """The amplitude of the whitened noise after the merger, which is 1 under a true PSD."""
     nominal = (sensitivity > 0).float().mean(dim=-1, keepdim=True)
-    return (series[..., _AFTERWARDS].square().clamp(max=_GLITCH).mean(dim=-1, keepdim=True) / nominal).sqrt()
+    power = series[..., _AFTERWARDS].square().clamp(max=_GLITCH).mean(dim=-1, keepdim=True) / nominal
+    return torch.where(power > _NOISELESS, power, 1).sqrt()
 
 
 def _smoothed(sensitivity: Tensor) -> Tensor:

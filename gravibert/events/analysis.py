@@ -1,7 +1,7 @@
 """From a segment of data and a prior to a verified posterior."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,15 +10,16 @@ import pandas as pd
 from gravibert.amortised import Amortised
 from gravibert.data.window import MERGER, unsuited
 from gravibert.events.edges import Edge, examine_edges
-from gravibert.events.model import IntrinsicModel, Model, build_model
+from gravibert.events.model import Model, build_model
 from gravibert.events.prediction import predict
-from gravibert.events.priors import Priors
+from gravibert.events.priors import Priors, is_default
 from gravibert.flex.cycle import run
 from gravibert.flex.result import Result
 from gravibert.flex.settings import Settings
 from gravibert.physics.likelihood import Segment
+from gravibert.physics.templates import INTRINSIC
 
-_GUESSES = 2000
+_GUESSES, _SHORTER = 2000, 4
 
 
 @dataclass(frozen=True)
@@ -60,16 +61,23 @@ def analyse(
     checkpoint: Path | None = None,
     network: Amortised | None = None,
 ) -> Analysis:
-    """With a `network`, FLEX starts from its answer, if it has one that lies inside these priors."""
-    began = time.perf_counter()
+    """With a `network`, FLEX starts from its answer, if it has one and the prior is the network's.
+
+    That answer has passed a matched-filter search of the whole prior and beyond, which owes nothing to the
+    network. So FLEX's own search of the prior is shorter, and it need not look for a lighter binary.
+    """
+    began, settings = time.perf_counter(), settings or Settings()
     model = build_model(segment, priors, approximant, marginalise, np.random.default_rng([seed, 1]))
-    first = None
-    if network is not None and isinstance(model, IntrinsicModel) and not unsuited(segment):
-        first = predict(segment, segment.start_time + MERGER, network, _GUESSES, seed)
-    start = None if first is None or first.samples is None else model.in_unit_cube(first.samples)
-    start = start if start is not None and len(start) >= _GUESSES / 2 else None
+    gps, first, start = segment.start_time + MERGER, None, None
+    if network is not None and marginalise == "all" and not unsuited(segment) and is_default(priors, gps):
+        first = predict(segment, network, _GUESSES, seed)
+    if first is not None and first.samples is not None:
+        start = np.column_stack([priors[name].cdf(first.samples[name].to_numpy()) for name in INTRINSIC])
+        brief = max(settings.design.prior_calls // _SHORTER, 100)
+        settings = replace(settings, design=replace(settings.design, prior_calls=brief))
     result = run(model.problem, settings, seed, start, checkpoint)
     samples = model.complete(result.posterior.equally_weighted(model.rng))
-    edges = examine_edges(model, samples, result.posterior.log_evidence, lighter_ruled_out=start is not None)
+    searched = first is not None and start is not None and not first.at_bound
+    edges = examine_edges(model, samples, result.posterior.log_evidence, lighter_ruled_out=searched)
     seconds, waveforms = time.perf_counter() - began, first.waveform_calls if first else 0
     return Analysis(model, result, pd.DataFrame(samples), edges, seconds, start is not None, waveforms)

@@ -99,10 +99,12 @@ class Filters:
     ) -> tuple[torch.Tensor, ...]:
         """The complex SNR `(shapes, detectors, times)`, and the norms of the shapes."""
         whitening = np.sqrt(self.segment.weights)
-        white = torch.from_numpy(shapes).cfloat()[:, None] * torch.from_numpy(whitening).float()
+        white = torch.from_numpy(shapes).to(torch.complex64)[:, None] * torch.from_numpy(whitening).float()
         norms = torch.view_as_real(white).flatten(-2).norm(dim=-1, keepdim=True).clamp(min=1e-12)
         products = white.new_zeros(*white.shape[:2], round(DURATION / _STEP))
-        products[..., self._bins] = torch.from_numpy(strain * whitening).cfloat() * white.conj() / norms
+        products[..., self._bins] = (
+            torch.from_numpy(strain * whitening).to(torch.complex64) * white.conj() / norms
+        )
         first, last = (round((MERGER + time) / _STEP) for time in span)
         return torch.fft.ifft(products, norm="forward")[..., first : last + 1], norms
 

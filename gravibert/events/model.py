@@ -113,12 +113,6 @@ class IntrinsicModel(Model):
             sky, _ = self.likelihood.orientation({name: np.array([value]) for name, value in place.items()})
         self._marginal = MarginalLikelihood(self.likelihood, self.distance_phase, rng, sky)
 
-    def in_unit_cube(self, samples: Parameters) -> np.ndarray:
-        """Those of the samples that the prior allows, in the coordinates that FLEX starts from."""
-        values = np.column_stack([samples[name] for name in self._sampled])
-        unit = np.column_stack([self.priors[name].cdf(np.asarray(samples[name])) for name in self._sampled])
-        return unit[((unit > 0) & (unit < 1)).all(axis=1) & self._allowed(values)]
-
     def _log_likelihood(self, values: np.ndarray) -> tuple[np.ndarray, Extras]:
         log_likelihood, drawn = self._marginal(self._named(values))
         return log_likelihood, drawn | {

@@ -24,7 +24,9 @@ _BEYOND = 8.0  # odds of 50 to 1, as for a posterior that piles up in `infer`
 _MISSED = 25.0  # inside the prior, the best of a few samples may lie this far below the very best
 _WAVELET = 15.0
 _LEFT_OVER = 6.5**2
-_INCOHERENT = np.log(0.01)  # a real signal's Bayes factor falls below x with a chance of at most x
+
+CONTRADICTED, CONFIRMED = np.log(0.01), np.log(5)
+"""Bounds on `support`. A real signal's Bayes factor falls below x with a chance of at most x."""
 
 
 def rival(answer: Fit, other: Fit) -> str | None:
@@ -35,19 +37,18 @@ def rival(answer: Fit, other: Fit) -> str | None:
         return f"something louder lies at gps {other.time:+.2f} s, outside gps ± 0.1 s ({snrs}); check gps"
     if gain > _BEYOND and not low <= mass <= high:
         return (
-            f"the signal is out of range: a {'lighter' if mass < low else 'heavier'} binary, with a chirp mass"
-            f" outside {low} to {high}, fits better ({snrs}); use infer with a wider prior"
+            f"the signal is out of range: a {'lighter' if mass < low else 'heavier'} binary, with a chirp"
+            f" mass outside {low} to {high}, fits better ({snrs}); use infer with a wider prior"
         )
-    if gain > _MISSED:
+    if gain > min(_BEYOND + 0.05 * other.power, _MISSED):
         return f"the network's answer fits the data poorly: a matched filter finds {snrs}; use infer"
     return None
 
 
-def touched_bound(answer: Fit, other: Fit) -> str | None:
+def at_bound(answer: Fit, other: Fit) -> bool:
+    """Whether a chirp mass outside the prior fits at least as well."""
     low, high = BOUNDS["chirp_mass"]
-    if other.power > answer.power and not low <= other.source["chirp_mass"] <= high:
-        return f"a chirp mass outside {low} to {high} fits as well, so the prior cuts this posterior short"
-    return None
+    return other.power > answer.power and not low <= other.source["chirp_mass"] <= high
 
 
 def glitch(filters: Filters, answer: Fit) -> str | None:
@@ -62,15 +63,12 @@ def glitch(filters: Filters, answer: Fit) -> str | None:
     )
 
 
-def incoherence(segment: Segment, answer: Fit, approximant: str) -> str | None:
-    """Given what the loudest detector saw, the others' data must not be far likelier as noise alone."""
+def support(segment: Segment, answer: Fit, approximant: str) -> float:
+    """ln B of the other detectors' data for the signal, given what the loudest one saw."""
     if len(segment.detectors) == 1:
-        return None
+        return 0.0
     alone = segment.of([int(answer.powers.argmax())])
-    together, single = (_log_evidence(each, answer, approximant) for each in (segment, alone))
-    if together - single > _INCOHERENT:
-        return None
-    return f"{alone.detectors[0]} holds a glitch, most likely: the others should have seen such a signal"
+    return _log_evidence(segment, answer, approximant) - _log_evidence(alone, answer, approximant)
 
 
 def _log_evidence(segment: Segment, fit: Fit, approximant: str) -> float:

@@ -1,8 +1,8 @@
 """An event's open data, fetched from GWOSC once and then read from the cache."""
 
 import logging
-import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import requests
@@ -12,7 +12,7 @@ from tenacity import RetryError
 
 from gravibert.data.strain import read_strain
 from gravibert.errors import GravibertError, InputError, require
-from gravibert.files import atomic, check_stamp, read_json, stamp, write_json
+from gravibert.files import atomic, check_stamp, read_json, remove_partial_files, stamp, write_json
 from gravibert.parameters import DETECTORS
 
 log = logging.getLogger(__name__)
@@ -22,20 +22,28 @@ _PATIENCE = 60  # seconds without a byte
 
 def fetch_event(name: str, cache_dir: str | Path, detectors: Sequence[str] = ()) -> tuple[float, list[Path]]:
     """The event's GPS time, and a strain file for each of these detectors, or for all that saw it."""
-    require(re.fullmatch(r"\w[\w.@-]*", name), f"event must be a name such as GW150914, not '{name}'")
     folder = Path(cache_dir).expanduser() / "gwosc" / name
     index = folder / "event.json"
-    try:
-        if not index.exists():
+    if not index.exists():
+        with _fetching(name, KeyError, TypeError, IndexError):
             write_json(index, stamp("open-event") | _look_up(name))
-        check_stamp(listed := read_json(index), index, "open-event")
-        gps, urls = listed["gps"], listed["urls"]
-        for detector in detectors:
-            require(detector in urls, f"GWOSC has {name} from {', '.join(urls)}, and not from {detector}")
-        return gps, [_download(urls[detector], folder, gps) for detector in detectors or urls]
-    except (requests.RequestException, RetryError) as error:
+    check_stamp(listed := read_json(index), index, "open-event")
+    gps, urls = listed["gps"], listed["urls"]
+    for detector in detectors:
+        require(detector in urls, f"GWOSC has {name} from {', '.join(urls)}, and not from {detector}")
+    return gps, [_download(urls[detector], folder, gps) for detector in detectors or urls]
+
+
+@contextmanager
+def _fetching(name: str, *faults: type[Exception]) -> Iterator[None]:
+    """`faults` are what a reply of the wrong kind leads to."""
+    caught = requests.RequestException, RetryError, *faults
+    try:
+        yield
+    except caught as error:
+        cause = "its reply is not as expected" if isinstance(error, faults) else type(error).__name__
         raise GravibertError(
-            f"{name} could not be fetched from {api.DEFAULT_URL} ({type(error).__name__});"
+            f"{name} could not be fetched from {api.DEFAULT_URL} ({cause});"
             " try again, or give its files as strain="
         ) from None
 
@@ -45,7 +53,7 @@ def _look_up(name: str) -> dict[str, object]:
     try:
         gps, urls = datasets.event_gps(name, host=api.DEFAULT_URL), {}
     except requests.HTTPError as error:
-        if error.response.status_code == requests.codes.not_found:
+        if error.response is not None and error.response.status_code == requests.codes.not_found:
             raise InputError(
                 f"GWOSC knows no event {name}; from O3 on, names go as GW190521_074359"
             ) from None
@@ -63,8 +71,11 @@ def _look_up(name: str) -> dict[str, object]:
 
 def _download(url: str, folder: Path, gps: float) -> Path:
     path = folder / Path(url).name
-    with FileLock(folder / ".lock"):
+    if path.exists():
+        return path
+    with FileLock(folder / ".lock"), _fetching(folder.name, InputError):
         if not path.exists():
+            remove_partial_files(folder)
             log.info("Fetching %s", url)
             with requests.get(url, stream=True, timeout=_PATIENCE) as reply, atomic(path) as partial:
                 reply.raise_for_status()

@@ -2,18 +2,20 @@
 
 import json
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import bilby
 import numpy as np
 import pandas as pd
 
+from gravibert.errors import require
 from gravibert.events.analysis import Analysis
 from gravibert.events.inputs import Event
 from gravibert.events.model import PARAMETERS
 from gravibert.events.prediction import Prediction
 from gravibert.events.priors import constraints
-from gravibert.files import atomic, stamp, write_json
+from gravibert.files import atomic, buffered, stamp, write_json
 from gravibert.report.event import write_event_report
 
 SUMMARY = "summary.json"
@@ -24,7 +26,8 @@ _FAINT = 5.0
 
 
 def write_analysis(folder: Path, event: Event, analysis: Analysis, settings: dict[str, Any]) -> None:
-    summary, samples = summarise(event, analysis) | {"settings": settings}, analysis.samples
+    summary, samples = summarise(event, analysis), analysis.samples
+    summary["settings"] = settings
     analysis.flex.surrogate.save(folder / "surrogate.npz")
     noise = event.segment.noise_log_likelihood
     evidence = {
@@ -107,7 +110,6 @@ def _write_samples(
     """`more` goes to bilby's `Result`."""
     names = [name for name in PARAMETERS if name in samples]
     result = bilby.result.Result(
-        outdir=str(folder),
         search_parameter_keys=[name for name in names if not event.priors[name].is_fixed],
         fixed_parameter_keys=[name for name in names if event.priors[name].is_fixed],
         constraint_parameter_keys=list(constraints(event.priors)),
@@ -118,10 +120,13 @@ def _write_samples(
         sampling_time=summary["sampling_seconds"],
         **more,
     )
+    result.outdir = "."  # bilby would record where this user's files lie
     with atomic(folder / "posterior.csv") as partial:
         samples.to_csv(partial, index=False)
-    with atomic(folder / "result.hdf5") as partial:
-        result.save_to_file(str(partial), outdir=str(folder), extension="hdf5")
+    with TemporaryDirectory() as scratch, buffered(folder / "result.hdf5") as buffer:
+        result.save_to_file(f"{scratch}/result.hdf5", outdir=scratch, extension="hdf5")
+        require(not any(Path(scratch).glob("*.pkl")), f"bilby could not write in {scratch}")  # as it fails
+        buffer.write(Path(scratch, "result.hdf5").read_bytes())
 
 
 def _write_summary(

@@ -13,10 +13,11 @@ from gravibert.amortised import SHIPPED, Amortised, named
 from gravibert.checkpoint import read_checkpoint
 from gravibert.data.segment import Layout, make_segment
 from gravibert.data.strain import Strain, distinct
-from gravibert.data.window import steadied, unsuited, window_of
+from gravibert.data.window import MERGER, steadied, unsuited, window_of
 from gravibert.errors import InputError, require
 from gravibert.events import objections
 from gravibert.events.filtering import Filters, Fit
+from gravibert.parameters import BOUNDS
 from gravibert.physics.curves import find_curve, read_curve
 from gravibert.physics.likelihood import Segment
 
@@ -29,18 +30,27 @@ class Prediction:
 
     samples: pd.DataFrame | None
     reason: str | None
-    notes: list[str]
-    snr: float  # observed, over the network
     best_fit: np.ndarray  # in the layout of the segment's strain; zero without an answer
+    snr: float  # observed, over the network
     seconds: float  # from the segment to the samples, without the checks
     waveform_calls: int  # of the checks
+    alone: str | None = None  # the detector that saw the signal, if no other confirms it
+    at_bound: bool = False
+
+    @property
+    def notes(self) -> list[str]:
+        notes = {
+            f"only {self.alone} clearly sees this signal, so it could be a chirp-like glitch": self.alone,
+            "the prior cuts this posterior short: a chirp mass outside it fits as well": self.at_bound,
+        }
+        return [note for note, holds in notes.items() if holds]
 
 
 def load_network(checkpoint: str | Path | None = None) -> Amortised:
     return Amortised(read_checkpoint(checkpoint or SHIPPED))
 
 
-def predict(segment: Segment, gps: float, network: Amortised, count: int = 5000, seed: int = 0) -> Prediction:
+def predict(segment: Segment, network: Amortised, count: int = 5000, seed: int = 0) -> Prediction:
     require(count > 0, "samples must be positive")
     if fault := unsuited(segment):
         raise InputError(f"{fault}; infer can analyse it")
@@ -49,21 +59,23 @@ def predict(segment: Segment, gps: float, network: Amortised, count: int = 5000,
     seconds, snr = time.perf_counter() - began, float(network.search(window).snr)
     filters = Filters(steadied(segment), network.approximant)
     other = filters.best_anywhere(objections.SURROUNDINGS)
-    if len(samples) < max(count, _CHECKED):
-        answer, reason = (
-            other,
-            _unseen(snr, network) or "the network's answer lies outside its prior; use infer",
+    whole = len(samples) == max(count, _CHECKED)
+    answer = filters.best_of(samples[:_CHECKED], objections.WINDOW) if whole else other
+    cost: dict[str, Any] = {"snr": snr, "seconds": seconds, "waveform_calls": filters.waveforms}
+    reason = _objection(filters, answer, other, snr, network)
+    if reason or not whole:
+        reason = (
+            reason or "the signal is out of range: the network's answer lies outside its prior; use infer"
         )
-    else:
-        answer = filters.best_of(samples[:_CHECKED], objections.WINDOW)
-        reason = _objection(filters, answer, other, snr, network)
-    if reason:
-        return Prediction(None, reason, [], snr, np.zeros_like(segment.strain), seconds, filters.waveforms)
-    notes = [note] if (note := objections.touched_bound(answer, other)) else []
-    if len(segment.detectors) == 1:
-        notes.append("with one detector, a glitch that looks like a chirp cannot be told from a signal")
-    samples = samples[:count].assign(geocent_time=samples["geocent_time"] + gps)
-    return Prediction(samples, None, notes, snr, answer.signal, seconds, filters.waveforms)
+        return Prediction(None, reason, np.zeros_like(segment.strain), **cost)
+    support = objections.support(filters.segment, answer, network.approximant)
+    loudest = segment.detectors[answer.powers.argmax()]
+    if support < objections.CONTRADICTED:
+        reason = f"{loudest} holds a glitch, most likely: the others should have seen such a signal"
+        return Prediction(None, reason, np.zeros_like(segment.strain), **cost)
+    samples = samples[:count].assign(geocent_time=samples["geocent_time"] + segment.start_time + MERGER)
+    alone, at_bound = loudest if support < objections.CONFIRMED else None, objections.at_bound(answer, other)
+    return Prediction(samples, None, answer.signal, **cost, alone=alone, at_bound=at_bound)
 
 
 def segment_of(
@@ -90,14 +102,11 @@ def _objection(filters: Filters, answer: Fit, other: Fit, snr: float, network: A
     if snr < limits.min_snr and other.power < limits.min_snr**2:
         return _unseen(snr, network)
     rival = objections.rival(answer, other)
-    if rival and (other.source["chirp_mass"] < network.lightest or abs(other.time) > objections.WINDOW[1]):
+    if rival and (
+        other.source["chirp_mass"] < BOUNDS["chirp_mass"][0] or abs(other.time) > objections.WINDOW[1]
+    ):
         return rival  # a long chirp leaves bursts too
-    return (
-        objections.glitch(filters, answer)
-        or rival
-        or _unseen(snr, network)
-        or objections.incoherence(filters.segment, answer, network.approximant)
-    )
+    return objections.glitch(filters, answer) or rival or _unseen(snr, network)
 
 
 def _unseen(snr: float, network: Amortised) -> str | None:

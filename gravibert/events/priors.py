@@ -58,6 +58,15 @@ def event_priors(gps: float, path: Path | None = None) -> Priors:
     return priors
 
 
+def is_default(priors: Priors, gps: float) -> bool:
+    """The time may be off by the rounding of `gps` to a sample."""
+    default = event_priors(gps)
+    time, given = default.pop("geocent_time"), priors["geocent_time"]
+    return {name: repr(prior) for name, prior in priors.items() if prior is not given} == {
+        name: repr(prior) for name, prior in default.items()
+    } and max(abs(given.minimum - time.minimum), abs(given.maximum - time.maximum)) < 0.003
+
+
 def is_isotropic(priors: Priors, *names: str) -> bool:
     """Whether these angles have their whole, uninformed priors."""
     return all(

@@ -56,7 +56,7 @@ def predict(settings: Predict) -> dict[str, Any]:
     record = _essential(settings, event) | {"network": file_digest(network.checkpoint.path)}
 
     def work(folder: Path) -> None:
-        answer = prediction.predict(event.segment, event.gps, network, settings.samples, settings.seed)
+        answer = prediction.predict(event.segment, network, settings.samples, settings.seed)
         outputs.write_prediction(folder, event, answer, record)
 
     folder = _finish(settings, "predict", record, outputs.OUTPUTS[1:], work)
@@ -95,5 +95,9 @@ def _essential(settings: Infer | Predict, event: Event) -> dict[str, Any]:
     """What decides the result. Files count by name and content, so that their folder may move."""
     record = {key: value for key, value in asdict(settings).items() if key not in _INCIDENTAL}
     for key in "strain", "psd":
-        record[key] = [Path(name).name for name in record[key]]
+        paths = [Path(name).expanduser() for name in record[key]]
+        alike = len({path.name for path in paths}) < len(set(paths))  # so that their order still counts
+        record[key] = [
+            f"{path.name} {file_digest(path)}" if path.is_file() and alike else path.name for path in paths
+        ]
     return record | {"files": event.files}

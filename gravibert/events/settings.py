@@ -1,6 +1,7 @@
 """The settings of `python -m gravibert.infer` and `gravibert.predict`. Nothing heavy is imported here."""
 
 import math
+import re
 from dataclasses import dataclass, field, fields
 
 from gravibert.errors import require
@@ -54,6 +55,10 @@ class Recording:
         require(self.seed >= 0, "seed must not be negative")
         for name in self.detectors:
             require(self.detectors.count(name) == 1, f"{name} is given twice in detectors")
+        require(
+            self.event is None or re.fullmatch(r"\w[\w.@-]*", self.event),
+            f"event must be a name such as GW150914, not '{self.event}'",
+        )
         if self.event and not self.strain:
             return  # checked again once it is fetched
         require(

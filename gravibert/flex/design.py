@@ -18,31 +18,20 @@ from gravibert.flex.problem import Problem, to_latent
 from gravibert.flex.settings import Design
 from gravibert.flex.weights import capped, effective_size, resample
 
-_SHORTER = 4
-_BORNE_OUT = 0.25
-"""Of a stage: the effective samples that two stages around a good start give at the least."""
-
 
 def fill(archive: Archive, design: Design, rng: np.random.Generator, start: np.ndarray | None = None) -> None:
-    """Fill an empty archive. `start` holds points of the unit cube that may lie near the posterior.
-
-    A start shortens the search of the prior only if the likelihood bears it out.
-    """
+    """Fill an empty archive. `start` holds points of the unit cube that may lie near the posterior."""
     search, size = Mixture.standard(archive.problem.dimension), _stage_size(archive, design)
     if archive.problem.focus is not None:
         search = Mixture.blend((1, search), (1, _around(archive.problem.focus, rng)))
-    if start is None:
-        archive.propose(search, design.prior_calls, rng)
-    else:
-        guess, brief = _around(start, rng), design.prior_calls // _SHORTER
-        archive.propose(search, brief, rng)
-        archive.propose(Mixture.blend((3, guess.widened(1.1)), (1, guess.widened(1.8))), 2 * size, rng)
-        if effective_size(archive.log_weights()) < _BORNE_OUT * size:
-            archive.propose(search, design.prior_calls - brief, rng)
+    archive.propose(search, design.prior_calls, rng)
     require(
         np.isfinite(archive.log_likelihood).sum() > 2 * archive.problem.dimension,
         f"the likelihood or the constraints rule out nearly all of {design.prior_calls} draws from the prior",
     )
+    if start is not None:
+        guess = _around(start, rng)
+        archive.propose(Mixture.blend((3, guess.widened(1.1)), (1, guess.widened(1.8))), 2 * size, rng)
     stages = (design.calls - len(archive.latent)) // size
     for proposal in (_annealed if design.method == "kde" else _nested)(archive, size, stages, rng):
         archive.propose(proposal, size, rng)

@@ -20,7 +20,7 @@ from gravibert.nn.bank import CHUNK, FilterBank, flat, shortfalls, vertex
 from gravibert.parameters import DETECTORS
 from gravibert.physics import noise
 from gravibert.physics.coincidence import coincident_peaks
-from gravibert.settings import Matched, Protocol
+from gravibert.settings import Matched, Observing, Protocol
 
 _SEARCH_MARGIN = 0.035  # s: the Earth's radius, and how far a template's peak can lie from the signal's
 _ROWS = 16  # whose lags stay in a CPU's cache
@@ -37,6 +37,9 @@ class Trigger(NamedTuple):
     time: Tensor  # of the merger in the loudest detector, in s from `gps`
     distance: Tensor  # in Mpc, were the source face-on and overhead
     snrs: Tensor  # (n, templates)
+
+    def within(self, observing: Observing) -> Tensor:
+        return (observing.min_snr <= self.snr) & (self.snr <= observing.max_snr)
 
 
 class CoincidentFilters(FilterBank):
@@ -110,11 +113,11 @@ class CoincidentFilters(FilterBank):
 
     def _network_snrs(self, filtered: Tensor, norms: Tensor) -> Tensor:
         """Each template's highest SNR over the network, from the peaks in blocks of a few lags."""
-        present = norms[..., 0] > 0
+        present = filtered.any(dim=-1)
         rows = filtered[present].split(_ROWS if filtered.is_cpu else present.numel())
         highest = torch.cat([self.power(each).unfold(1, _BLOCK, _BLOCK).amax(dim=-1) for each in rows])
         power = highest.new_zeros(*present.shape, *highest.shape[1:])
-        power[present] = highest / norms[present][:, None].square()
+        power[present] = highest / norms[present][:, None].square().clamp(min=1e-12)
         nearby = (
             F.pad(each, (0, 0, apart, apart)).unfold(1, 2 * apart + 1, 1).amax(dim=-1)
             for each, apart in zip(power.unbind(1), _BLOCKS_APART, strict=True)

@@ -5,8 +5,7 @@ orientation and phase only multiply it, which is what lets the likelihood margin
 """
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from typing import TypeVar
 
 import lal
@@ -15,6 +14,7 @@ import numpy as np
 from scipy.interpolate import make_interp_spline
 
 from gravibert.errors import InputError, require, suggest
+from gravibert.physics.waveforms import quiet_lal
 
 Parameters = Mapping[str, np.ndarray]
 """Equally long arrays under bilby's parameter names."""
@@ -209,14 +209,3 @@ def _node_indices(frequencies: np.ndarray, lightest: float) -> np.ndarray:
 
 def _relative_error(value: np.ndarray, truth: np.ndarray) -> float:
     return float(np.linalg.norm(value - truth) / np.linalg.norm(truth))
-
-
-@contextmanager
-def quiet_lal() -> Iterator[None]:
-    """Keep LAL from printing an error that is about to be reported in plain words."""
-    level = lal.GetDebugLevel()
-    lal.ClobberDebugLevel(0)
-    try:
-        yield
-    finally:
-        lal.ClobberDebugLevel(level)

@@ -1,6 +1,8 @@
 """Aligned-spin waveforms from pycbc, which is imported only when one is asked for."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ from numpy.typing import NDArray
 from gravibert.errors import InputError, require, suggest
 
 SOLAR_MASS_SECONDS = 4.925490947641267e-6
+MAX_LENGTH = 2**24  # samples of one waveform, before it is cut to its window
 
 
 class Binary(NamedTuple):
@@ -62,22 +65,25 @@ def lal_name(name: str) -> str:
 
 def generate(approximant: str, binary: Binary, sample_rate: float, start_frequency: float) -> Waveform:
     """One waveform of an approximant that is spelled as `lal_name` gives it."""
-    import lal
+    require(
+        start_frequency >= binary.frequency_before_merger(MAX_LENGTH / sample_rate),
+        f"masses {binary.mass_1:g} + {binary.mass_2:g} from {start_frequency:.3g} Hz take over {MAX_LENGTH:,}"
+        " samples; raise protocol.highpass or protocol.mass_min",
+    )
     from pycbc.waveform import get_td_waveform
 
-    level = lal.GetDebugLevel()
-    lal.ClobberDebugLevel(0)  # LAL would print its own call stack above our message
     try:
-        plus, _ = get_td_waveform(
-            approximant=approximant,
-            mass1=binary.mass_1,
-            mass2=binary.mass_2,
-            spin1z=binary.chi_1,
-            spin2z=binary.chi_2,
-            distance=1.0,
-            delta_t=1 / sample_rate,
-            f_lower=start_frequency,
-        )
+        with quiet_lal():
+            plus, _ = get_td_waveform(
+                approximant=approximant,
+                mass1=binary.mass_1,
+                mass2=binary.mass_2,
+                spin1z=binary.chi_1,
+                spin2z=binary.chi_2,
+                distance=1.0,
+                delta_t=1 / sample_rate,
+                f_lower=start_frequency,
+            )
         if not (np.isfinite(plus.numpy()).all() and plus.numpy().any()):
             raise ValueError("the waveform is empty or not finite")
     except (RuntimeError, ValueError) as error:
@@ -86,6 +92,17 @@ def generate(approximant: str, binary: Binary, sample_rate: float, start_frequen
             f" {binary.chi_1:.2g}, {binary.chi_2:.2g} at {sample_rate:g} Hz ({error}): they may lie outside"
             " its range, or ring above the Nyquist frequency; narrow the ranges or raise protocol.sample_rate"
         ) from None
+    return Waveform(plus.numpy(), round(-float(plus.start_time) * sample_rate))
+
+
+@contextmanager
+def quiet_lal() -> Iterator[None]:
+    """Keep LAL from printing an error that is about to be reported in plain words."""
+    import lal
+
+    level = lal.GetDebugLevel()
+    lal.ClobberDebugLevel(0)
+    try:
+        yield
     finally:
         lal.ClobberDebugLevel(level)
-    return Waveform(plus.numpy(), round(-float(plus.start_time) * sample_rate))

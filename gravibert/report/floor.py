@@ -17,8 +17,8 @@ from torch import Tensor
 
 from gravibert.console import track
 from gravibert.data.signals import PARTS, Dataset, Rows, Signals
-from gravibert.errors import require
-from gravibert.files import atomic, check_stamp, digest, stamp
+from gravibert.errors import InputError, require
+from gravibert.files import buffered, check_stamp, digest, stamp
 from gravibert.physics import noise
 from gravibert.physics.padding import unpadded_lengths
 from gravibert.settings import Protocol
@@ -51,12 +51,15 @@ def cached_medians(dataset: Dataset, count: int) -> NDArray[np.float32]:
     if not path.exists():
         log.info("Computing the Bayes floor on %d test signals", count)
         medians = posterior_medians(dataset, dataset.open("test").batch(np.arange(count)).strain)
-        with atomic(path) as partial, h5py.File(partial, "w", locking=False) as file:
+        with buffered(path) as buffer, h5py.File(buffer, "w") as file:
             file.attrs.update(stamp("floor"), snr=dataset.settings.snr, detector=dataset.settings.detector)
             file["medians"] = medians.numpy()
-    with h5py.File(path, locking=False) as file:
-        check_stamp(file.attrs, path, "floor")
-        return file["medians"][:]
+    try:
+        with h5py.File(path, locking=False) as file:
+            check_stamp(file.attrs, path, "floor")
+            return file["medians"][:]
+    except (OSError, KeyError):
+        raise InputError(f"{path} is damaged; delete it, and it will be computed again") from None
 
 
 def posterior_medians(dataset: Dataset, strain: Tensor, length_resolution: int = 1) -> Tensor:

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from gravibert.files import atomic, check_stamp, stamp
+from gravibert.errors import InputError
+from gravibert.files import buffered, check_stamp, stamp
 
 _TABLES = "truth", "estimate", "example"
 
@@ -28,7 +29,7 @@ class Predictions:
         return self.estimate.filter(regex="_rank$").rename(columns=lambda name: name.removesuffix("_rank"))
 
     def write(self, path: Path, settings: dict[str, Any]) -> None:
-        with atomic(path) as partial, h5py.File(partial, "w", locking=False) as file:
+        with buffered(path) as buffer, h5py.File(buffer, "w") as file:
             file.attrs.update(stamp("predictions"), settings=json.dumps(settings))
             for name in _TABLES:
                 file.create_group(name, track_order=True).update(getattr(self, name).items())
@@ -37,9 +38,12 @@ class Predictions:
 
     @classmethod
     def read(cls, path: Path) -> Self:
-        with h5py.File(path, locking=False) as file:
-            check_stamp(file.attrs, path, "predictions")
-            truth, estimate, example = (
-                pd.DataFrame({k: v[:] for k, v in file[name].items()}) for name in _TABLES
-            )
-            return cls(truth, estimate, example, file["floor"][:] if "floor" in file else None)
+        try:
+            with h5py.File(path, locking=False) as file:
+                check_stamp(file.attrs, path, "predictions")
+                truth, estimate, example = (
+                    pd.DataFrame({k: v[:] for k, v in file[name].items()}) for name in _TABLES
+                )
+                return cls(truth, estimate, example, file["floor"][:] if "floor" in file else None)
+        except (OSError, KeyError):
+            raise InputError(f"{path} is damaged") from None

@@ -40,7 +40,7 @@ def describe(samples: pd.DataFrame, truth: Mapping[str, float]) -> dict[str, flo
         for level in LEVELS
         for side, sign in (("lower", -1), ("upper", 1))
     }
-    row = {}
+    row: dict[str, float] = {}
     for name in TESTED:
         values = samples[name].to_numpy()
         row |= {

@@ -25,18 +25,18 @@ def simulate(dataset: Dataset, parts: Sequence[str], floor: bool) -> Path:
 
 def announce_simulation(dataset: Source, parts: Sequence[str], floor: bool) -> None:
     """Say how long the missing waveforms will take. An approximant that cannot make them fails here."""
-    if not (
-        isinstance(dataset, Dataset) and (shards := dataset.store.missing(_needed(dataset, parts, floor)))
-    ):
+    if not isinstance(dataset, Dataset):
         return
-    store = dataset.store
-    store.probe()
+    store, needed = dataset.store, _needed(dataset, parts, floor)
+    if not (shards := store.missing(needed)):
+        return
+    store.probe(needed)
     name, sample, start = lal_name(store.approximant), shards[0].binaries[:8], time.perf_counter()
     for row in sample:
         place(name, Binary(*row), store.protocol)
     count = sum(len(shard.binaries) for shard in shards)
     seconds = (time.perf_counter() - start) / len(sample) * count / (dataset.settings.workers or cpu_count())
-    gigabytes = 4e-9 * count * store.protocol.samples
+    gigabytes = store.missing_bytes(needed) / 1e9
     log.info(
         "Simulation: %s waveforms, about %s and %.2g GB of disk", f"{count:,}", duration(seconds), gigabytes
     )

@@ -16,14 +16,17 @@ _PATIENCE = 30  # seconds to wait for the server
 
 
 def choose_mode(requested: str) -> str:
-    """A key is in `WANDB_API_KEY`, or where `wandb login` left it. `WANDB_MODE` can keep a run local."""
+    """A key is in `WANDB_API_KEY`, or where `wandb login` left it. `wandb offline` overrules it."""
     if requested != "auto":
         return requested
-    if (mode := os.environ.get("WANDB_MODE")) in ("offline", "disabled"):
-        return mode
+    import wandb
     from requests.utils import get_netrc_auth
 
-    server = os.environ.get("WANDB_BASE_URL", "https://api.wandb.ai")
+    stored = wandb.Settings(silent=True)
+    stored.update_from_system_settings()
+    if (mode := os.environ.get("WANDB_MODE", stored.mode)) in ("offline", "dryrun", "disabled"):
+        return mode.replace("dryrun", "offline")
+    server = os.environ.get("WANDB_BASE_URL", stored.base_url)
     return "online" if os.environ.get("WANDB_API_KEY") or get_netrc_auth(server) else "offline"
 
 

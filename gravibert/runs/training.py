@@ -19,7 +19,7 @@ from torch.multiprocessing import ProcessRaisedException
 from gravibert.checkpoint import Checkpoint, read_checkpoint
 from gravibert.data.module import StrainDataModule
 from gravibert.data.signals import PARTS, Source
-from gravibert.errors import GravibertError
+from gravibert.errors import GravibertError, require
 from gravibert.folder import claim
 from gravibert.nn.hardware import choose_device, memory_advice
 from gravibert.runs import cost, pretrained, scoring
@@ -61,6 +61,11 @@ def train(settings: Train, overrides: Sequence[str] = ()) -> Path:
 @memory_advice()
 def _run(plan: Plan, settings: Train, device: torch.device) -> None:
     dataset, folder, parent = plan.dataset, plan.folder, plan.parent
+    wanted, there = settings.trainer.devices, torch.cuda.device_count()
+    require(
+        device.type == "cpu" or wanted <= there,
+        f"trainer.devices is {wanted}, but torch finds {there} GPU(s)",
+    )
     torch.manual_seed(settings.seed)
     task = make_task(settings, plan.record)
     announce_simulation(dataset, PARTS, settings.floor)
@@ -119,6 +124,8 @@ def _fit(
         kind, _, message = str(error).strip().splitlines()[-1].partition(": ")
         if kind.startswith("gravibert.errors"):
             raise GravibertError(message) from None
+        if kind.endswith("OutOfMemoryError"):
+            raise torch.OutOfMemoryError(message) from None
         raise
     return read_checkpoint(last)
 

@@ -31,8 +31,7 @@ class Posterior(Task):
     def loss(self, batch: Batch) -> Tensor:
         trigger, features = self.network.filters.search(batch.strain)
         parameters, tilt = batch.parameters[:, :-1], batch.parameters[:, -1]
-        in_range = (self.observing.min_snr <= trigger.snr) & (trigger.snr <= self.observing.max_snr)
-        weights = in_range * (self._apparent_tilt(trigger) - tilt).exp()
+        weights = trigger.within(self.observing) * (self._apparent_tilt(trigger) - tilt).exp()
         log_prob = self.network.log_prob(trigger, features, parameters)
         return -(weights * log_prob).sum() / weights.sum().clamp(min=1)
 

@@ -1,8 +1,6 @@
 """The course of a run, by steps or by the clock: learning rate, validations, checkpoints and the end."""
 
 import math
-import os
-import signal
 import time
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,8 +10,9 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins import TorchCheckpointIO
 
+from gravibert.data.module import leave_signals_to_submitit
 from gravibert.errors import GravibertError
-from gravibert.files import atomic
+from gravibert.files import buffered
 from gravibert.settings import Train
 from gravibert.tasks.optim import lr_factor
 
@@ -62,8 +61,7 @@ class Schedule(Callback):
     def on_train_start(self, trainer: Trainer, task: LightningModule) -> None:
         self._started = time.monotonic() - self.progress.seconds
         self._saved = self.progress.seconds
-        if "SUBMITIT_EXECUTOR" in os.environ:  # it ignores SIGTERM in order to requeue; Lightning undid that
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        leave_signals_to_submitit()
 
     def on_train_batch_start(self, trainer: Trainer, task: LightningModule, *_: Any) -> None:
         if self.progress.seconds - self._saved >= self.settings.trainer.checkpoint_seconds:
@@ -118,5 +116,5 @@ class AtomicCheckpoints(TorchCheckpointIO):
     """A kill or a full disk leaves the previous checkpoint."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with atomic(Path(path)) as partial, partial.open("wb") as file:
-            torch.save(checkpoint, file)
+        with buffered(Path(path)) as buffer:
+            torch.save(checkpoint, buffer)

@@ -15,7 +15,7 @@ from gravibert.nn.hardware import autocast, choose_device, describe, signals_per
 from gravibert.settings import Train, essential
 from gravibert.tasks.optim import make_optimizer, resolved
 
-_EXAMPLES = 4000  # training signals that a front end is fitted to
+EXAMPLES = 4000  # training signals that a front end is fitted to
 
 
 class Task(LightningModule):
@@ -43,7 +43,7 @@ class Task(LightningModule):
         """Fit the preprocessing to the training part."""
         self.backbone.extractor.set_whitening(training.whitening)
         if from_scratch:
-            self.backbone.extractor.fit(*training.examples(_EXAMPLES))
+            self.backbone.extractor.fit(*training.examples(EXAMPLES))
 
     def setup(self, stage: str) -> None:
         if self.settings.trainer.compile:
@@ -51,9 +51,7 @@ class Task(LightningModule):
 
     def passes(self, batch: Batch) -> list[Batch]:
         """The batch in even parts that fit in memory."""
-        count = -(-len(batch.strain) // self._pass_size())
-        parts = zip(batch.strain.tensor_split(count), batch.parameters.tensor_split(count), strict=True)
-        return [Batch(*part, batch.seed + index) for index, part in enumerate(parts)]
+        return batch.split(-(-len(batch.strain) // self._pass_size()))
 
     def _pass_size(self) -> int:
         return signals_per_pass(self.settings.trainer, self.backbone.extractor.tokens, training=True)

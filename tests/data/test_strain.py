@@ -10,7 +10,7 @@ from gwpy.timeseries import TimeSeries
 from scipy import signal
 
 from gravibert.data.segment import Layout, make_segment
-from gravibert.data.strain import Strain, read_strains
+from gravibert.data.strain import Strain, read_strain, read_strains
 from gravibert.errors import InputError
 from gravibert.physics.curves import Curve
 
@@ -46,6 +46,7 @@ def flat_curve(level=1.0):
         ("a.hdf5", write_gwosc),
         ("a.h5", lambda path: series().write(path)),
         ("a.H5", lambda path: series().astype("float32").write(path, format="hdf5")),
+        ("L1.hdf", lambda path: series().to_pycbc().save(str(path))),
         ("a.gwf", lambda path: series().write(str(path))),
         ("a_L1.txt", lambda path: series().write(path)),
         (
@@ -148,3 +149,23 @@ def test_loud_noise_below_the_band_does_not_leak_past_a_given_psd():
 def test_unusable_data_are_refused_by_cause(values, curve, cause):
     with pytest.raises(InputError, match=f"noise.hdf5.*{cause}"):
         make_segment([replace(NOISE, values=values)], [curve], LAYOUT)
+
+
+def test_a_long_file_is_read_only_around_the_event(tmp_path):
+    with h5py.File(tmp_path / "L1.hdf5", "w") as file:  # a month, of which only the event's chunks exist
+        data = file.create_dataset("strain/Strain", (2**31,), float, chunks=(RATE,), fillvalue=np.nan)
+        data.attrs.update(Xstart=START - 10**6, Xspacing=1 / RATE)
+        data[10**6 * RATE : (10**6 + 32) * RATE] = NOISE.values
+    (strain,) = read_strains([tmp_path / "L1.hdf5"], LAYOUT.gps)
+    ours, short = (make_segment([each], [None], LAYOUT) for each in (strain, NOISE))
+    assert len(strain.values) == 128 * RATE and ours.start_time == short.start_time
+    np.testing.assert_array_equal(ours.strain, short.strain)
+    with pytest.raises(InputError, match="over 134,217,728 samples"):
+        read_strain(tmp_path / "L1.hdf5")
+
+
+def test_a_corrupt_archive_is_named(tmp_path):
+    packed = gzip.compress(text().encode())
+    (tmp_path / "L1.txt.gz").write_bytes(packed[:20] + bytes([255]) * 200 + packed[220:])
+    with pytest.raises(InputError, match=r"L1\.txt\.gz"):
+        read_strain(tmp_path / "L1.txt.gz")

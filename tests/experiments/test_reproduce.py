@@ -29,7 +29,7 @@ def test_the_smoke_scale_from_a_failed_job_to_the_dashboard(tmp_path, cache_dir)
     # A checkpoint that cannot be read makes one job fail, and no other.
     blind = Scale.declared("smoke", 1, list(overrides)).sweeps()[-1]
     plan = blind.plan(blind.jobs[0])
-    with claim(plan.folder, plan.record):
+    with claim(plan.folder, plan.record, ["metrics.json"]):
         (plan.folder / "last.ckpt").write_text("damaged")
     failed = make()
     assert failed.returncode != 0 and "jobs failed in blind;" in failed.stderr, failed.stderr

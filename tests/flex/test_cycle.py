@@ -149,6 +149,20 @@ def test_a_wrong_start_costs_nothing_but_calls():
     np.testing.assert_allclose(samples_of(result).mean(axis=0), MEAN, atol=0.05)
 
 
+def test_a_good_start_saves_calls(gaussian):
+    start = (GAUSSIAN.rvs(500, random_state=0) + 10) / 20
+    result = run(in_box(GAUSSIAN.logpdf), QUICK, seed=0, start=start)
+    assert result.converged and result.likelihood_calls < gaussian.likelihood_calls
+    np.testing.assert_allclose(np.cov(samples_of(result).T), COVARIANCE, atol=0.04)
+
+
+@pytest.mark.parametrize("centre", [-3.0, 7.0])
+def test_a_start_on_one_mode_does_not_hide_the_other(centre):
+    start = (np.random.default_rng(0).normal(centre, 1 if centre < 0 else 0.3, (500, 2)) + 10) / 20
+    result = run(narrow_and_broad(2, 0.3), QUICK, seed=1, start=start)
+    assert np.mean(samples_of(result)[:, 0] > 5) == pytest.approx(0.3, abs=0.035)
+
+
 def test_a_check_that_a_fresh_draw_does_not_confirm_fails():
     def spoilt_later(x):
         return GAUSSIAN.logpdf(x) + (len(x) > 2000) * np.random.default_rng(0).normal(0, 2, len(x))

@@ -1,9 +1,11 @@
+import pandas as pd
 import pytest
 
 from gravibert.errors import InputError
 from gravibert.files import stamp, write_json
 from gravibert.parameters import PARAMETERS
 from gravibert.report.paper import formats
+from gravibert.report.paper.cells import Cell, Table
 from gravibert.report.paper.results import Results
 from gravibert.report.paper.tables import build, race
 
@@ -50,6 +52,14 @@ def test_text_stays_text_in_every_format(tables, tmp_path):
     assert r"50\% \& more" in (tmp_path / "tables.tex").read_text()
     assert r"small, mass\_1 & 20.0 $\pm$ 14.1" in (tmp_path / "tables.tex").read_text()
     assert r"\<i>50%" in (tmp_path / "tables.md").read_text()
+
+
+def test_a_cell_from_someone_elses_results_is_no_markup_or_formula(tmp_path):
+    cells = {"a": Cell(["=1+1"]), "b": Cell(["<img src=x> | \\input{x}"]), "c": Cell([-2.0])}
+    formats.write(tmp_path, [Table("10", "Title", "", {"row": cells})], [])
+    assert pd.read_csv(tmp_path / "tables.csv")["value"].tolist()[::2] == ["'=1+1", "-2.0"]
+    assert r"| \<img src=x> \| \\input{x} |" in (tmp_path / "tables.md").read_text()
+    assert r"\input" not in (tmp_path / "tables.tex").read_text()
 
 
 def test_a_folder_without_results_says_what_makes_them(tmp_path):

@@ -7,6 +7,7 @@ from gravibert.runs.tracking import choose_mode
 def no_key(monkeypatch, tmp_path):
     for name in "WANDB_MODE", "WANDB_API_KEY", "WANDB_BASE_URL":
         monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("WANDB_CONFIG_DIR", str(tmp_path))
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
 
 
@@ -28,3 +29,19 @@ def test_a_key_takes_them_online_unless_told_otherwise(monkeypatch):
 def test_wandb_login_counts_as_a_key(tmp_path):
     (tmp_path / "netrc").write_text(f"machine api.wandb.ai login user password {'0' * 40}\n")
     assert choose_mode("auto") == "online"
+
+
+def test_wandb_offline_overrules_a_key(monkeypatch, tmp_path):
+    monkeypatch.setenv("WANDB_API_KEY", "0" * 40)
+    (tmp_path / "settings").write_text("[default]\nmode = offline\n")
+    assert choose_mode("auto") == "offline"
+
+
+def test_no_key_reaches_a_file_or_the_terminal(shell, small, tmp_path):
+    key = "abcdef0123" * 4
+    done = shell("train", "-m", *small, "logger=offline", WANDB_API_KEY=key)
+    files = [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert done.returncode == 0 and any(path.suffix == ".wandb" for path in files)
+    assert key not in done.stdout + done.stderr and not any(
+        key.encode() in path.read_bytes() for path in files
+    )

@@ -208,6 +208,19 @@ def test_collapsed_latents_stop_the_run(run, monkeypatch):
         run("task=pretrain", "optim.lr=1e-7")
 
 
+@pytest.mark.parametrize(("model", "protocol"), [("compact", "paper"), ("fast", "blind")])
+def test_pretraining_on_the_clean_signal_learns_and_can_be_fine_tuned(trained, model, protocol):
+    choices = f"model={model}", f"protocol={protocol}", "snr=30"
+    first = trained(*choices, "task=denoise", "optim.steps=40", "optim.lr=3e-3", "optim.validations=4")
+    history = read_metrics(first)["history"]
+    assert history[-1]["train/loss"] < 0.8 * history[0]["train/loss"]
+    tuned = read_checkpoint(trained(*choices, f"pretrained={first}", "optim.lr=1e-9"))
+    key = "projection.weight"
+    torch.testing.assert_close(
+        tuned.weights("backbone.")[key], read_checkpoint(first).weights("backbone.")[key]
+    )
+
+
 def test_a_diverging_run_says_so(run):
     with pytest.raises(GravibertError, match="diverged"):
         run("optim.lr=1e20")

@@ -11,6 +11,7 @@ from gravibert.report.paper.cells import Table
 from gravibert.report.paper.figures import Drawing
 
 _LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"}
 
 
 def write(folder: Path, tables: list[Table], drawings: list[Drawing]) -> None:
@@ -20,7 +21,10 @@ def write(folder: Path, tables: list[Table], drawings: list[Drawing]) -> None:
     pictures = [f"![Figure {each.key}]({each.file_name})\n\n{each.caption}\n" for each in drawings]
     write_text(folder / "tables.md", "\n".join([*map(markdown, tables), *pictures]))
     write_text(folder / "tables.tex", "% Needs booktabs and adjustbox.\n" + "\n".join(map(latex, tables)))
-    write_text(folder / "tables.csv", pd.concat([table.records() for table in tables]).to_csv(index=False))
+    write_text(
+        folder / "tables.csv",
+        pd.concat([table.records() for table in tables]).map(_no_formula).to_csv(index=False),
+    )
     shown = [(table, grid(table)) for table in tables]
     write_page(
         folder / "tables.html", "tables.html", title="GraviBERT, reproduced", tables=shown, drawings=drawings
@@ -34,8 +38,17 @@ def grid(table: Table) -> list[list[str]]:
 
 def markdown(table: Table) -> str:
     header, *rows = grid(table)
-    lines = [f"| {' | '.join(row)} |" for row in (header, ["---"] * len(header), *rows)]
-    return "\n".join([f"### {table.title}", "", *lines, "", re.sub(r"([\\`*<\[~])", r"\\\1", table.note), ""])
+    lines = [f"| {' | '.join(map(_plain, row))} |" for row in (header, ["---"] * len(header), *rows)]
+    return "\n".join([f"### {table.title}", "", *lines, "", _plain(table.note), ""])
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"([\\`*<\[~|&$])", r"\\\1", " ".join(text.split()))
+
+
+def _no_formula(value: object) -> object:
+    """A spreadsheet would compute text that starts so."""
+    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+@-]", value) else value
 
 
 def latex(table: Table) -> str:
@@ -56,4 +69,4 @@ def latex(table: Table) -> str:
 
 
 def _escape(text: str) -> str:
-    return re.sub(r"[\\~^±&%$#_{}]", lambda match: _LATEX.get(match[0], rf"\{match[0]}"), text)
+    return re.sub(r"[\\~^±&%$#_{}<>|\[]", lambda match: _LATEX.get(match[0], rf"\{match[0]}"), text)

@@ -121,14 +121,21 @@ def _convergence(results: Results, sizes: Sequence[str], prefix: str) -> Rows:
 
 def race(scratch: Metrics, tuned: Metrics, pretraining: Metrics) -> list[float | None]:
     """The target, both runs' minutes to reach it, and the speed-up without and with pretraining's time."""
-    target = min(row["val/loss"] for row in scratch["history"])
-    slow, quick = (
-        next((row["seconds"] for row in run["history"] if row["val/loss"] <= target), 0.0)
-        for run in (scratch, tuned)
-    )
+    target = lowest_loss(scratch)
+    slow, quick = (first_reaching(run, target, "seconds") for run in (scratch, tuned))
+    assert slow is not None
     if not quick:
         return [target, slow / 60, None, None, None]
     return [target, slow / 60, quick / 60, slow / quick, slow / (quick + pretraining["train_seconds"])]
+
+
+def lowest_loss(run: Metrics) -> float:
+    return min(row["val/loss"] for row in run["history"])
+
+
+def first_reaching(run: Metrics, target: float, clock: str) -> float | None:
+    """The `seconds` or the `step` of the first validation at or below the target."""
+    return next((row[clock] for row in run["history"] if row["val/loss"] <= target), None)
 
 
 def _latency(results: Results) -> Rows:

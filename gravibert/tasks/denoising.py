@@ -1,0 +1,29 @@
+"""Pretraining with the clean signal as target. It needs simulations, though not their parameters."""
+
+from typing import Any
+
+from torch import Tensor
+
+from gravibert.data.signals import Batch, Part
+from gravibert.nn.latents import latent_loss
+from gravibert.nn.shapes import ShapePredictor
+from gravibert.settings import Train
+from gravibert.tasks.task import EXAMPLES, Task
+
+
+class Denoising(Task):
+    network: ShapePredictor
+
+    def __init__(self, settings: Train, record: dict[str, Any] | None = None) -> None:
+        super().__init__(settings, record)
+        self.network = ShapePredictor(settings.model, settings.protocol)
+
+    def adapt(self, training: Part, from_scratch: bool) -> None:
+        super().adapt(training, from_scratch)
+        self.network.fit(training.examples(EXAMPLES).clean, training.whitening)
+
+    def latents(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return self.network(batch.strain, batch.clean)
+
+    def loss(self, batch: Batch) -> Tensor:
+        return latent_loss(*self.latents(batch))

@@ -1,0 +1,152 @@
+"""Files that released code wrote. Every later release must open them, so never make them anew."""
+
+import json
+import shutil
+from pathlib import Path
+
+import bilby
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+import yaml
+
+import gravibert
+from gravibert.checkpoint import read_checkpoint
+from gravibert.cli import compose
+from gravibert.errors import InputError
+from gravibert.events.run import infer
+from gravibert.events.settings import Infer
+from gravibert.flex import Surrogate
+from gravibert.report.floor import cached_medians
+from gravibert.report.paper.results import Results
+from gravibert.report.predictions import Predictions
+from gravibert.report.run import read_metrics
+from gravibert.runs.plan import plan_training
+from gravibert.runs.publishing import publish
+from gravibert.runs.training import train
+from gravibert.settings import Logger, Tables
+
+ROOT = Path(__file__).parents[2]
+COMMON = """protocol.count=20 protocol.mass_min=60 protocol.samples=512 protocol.time_shift=0.02 floor=true
+    mc_passes=2 optim.steps=2 optim.batch_size=4 model.width=4 model.heads=1 model.layers=1
+    model.feedforward=4 model.head_widths=[4] logger=none trainer.precision=float32 trainer=cpu"""
+MODELS = {
+    "compact": """model.inception.stem_channels=2 model.inception.branch_channels=[1] model.dropout=0
+        model.inception.bottleneck=1 model.inception.kernels=[3]""",
+    "fast": "model=fast model.matched.templates=2 model.matched.components=2 model.matched.bands=2",
+}
+EVENT = """injection=example injection.snr=14 detectors=[H1] flex.samples=100 flex.check_samples=100
+    flex.design.prior_calls=100 flex.design.calls=500 flex.scouts=0 flex.training.width=8
+    flex.training.blocks=1 flex.min_ess_fraction=0.01 flex.max_missed_mass=0.9"""
+
+
+@pytest.fixture(autouse=True)
+def stored(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).parent / "v1", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def only(pattern):
+    (path,) = Path().glob(pattern)
+    return path
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_the_same_command_finds_its_run_and_cache_and_the_model_answers_as_it_did(configure, model):
+    plan = plan_training(configure(*COMMON.split(), *MODELS[model].split()))
+    assert plan.finished and not plan.dataset.store.missing(plan.dataset.counts)
+    saved, strain = (
+        Predictions.read(plan.folder / "predictions.h5"),
+        plan.dataset.open("test").batch(np.arange(2)).strain,
+    )
+    answers = gravibert.load(plan.folder, "cpu", "float32").predict(strain)
+    pd.testing.assert_frame_equal(answers, saved.estimate, rtol=1e-3)
+    np.testing.assert_array_equal(cached_medians(plan.dataset, 2), saved.floor)
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_an_unfinished_run_resumes(configure, model):
+    folder = only(f"runs/scratch-{model}-*")
+    before = read_metrics(folder)["test"]["mae"]
+    last = torch.load(folder / "last.ckpt", weights_only=True)
+    last["callbacks"]["Schedule"]["fraction"] = 0.5
+    torch.save(last, folder / "last.ckpt")
+    (folder / "metrics.json").unlink()
+    assert train(configure(*COMMON.split(), *MODELS[model].split())) == folder
+    assert read_metrics(folder)["test"]["mae"] == pytest.approx(before, rel=0.01)
+
+
+def test_an_event_is_found_finished_and_its_files_open():
+    folder = only("runs/event-*")
+    summary = infer(compose("infer", Infer, *EVENT.split()))
+    assert summary == json.loads((folder / "summary.json").read_bytes())
+    samples, surrogate = (
+        bilby.read_in_result(str(folder / "result.hdf5")).posterior,
+        Surrogate.load(folder / "surrogate.npz"),
+    )
+    assert np.median(surrogate(samples[surrogate.names].to_numpy())) > 50
+
+
+def test_an_unfinished_event_resumes(caplog):
+    folder = only("runs/event-*")
+    (folder / "summary.json").unlink()
+    shutil.move("flex-checkpoint.npz", folder / "checkpoint.npz")
+    with caplog.at_level("INFO", "gravibert"):
+        summary = infer(compose("infer", Infer, *EVENT.split()))
+    assert "Resuming with" in caplog.text and 27 < summary["parameters"]["chirp_mass"]["median"] < 34
+
+
+def test_results_make_tables():
+    folder = publish(
+        Tables("results", str(ROOT / "experiments/published.yaml"), "tables", Logger("disabled"))
+    )
+    cell = (
+        pd.read_csv(folder / "tables.csv")
+        .set_index(["table", "row", "column"])
+        .loc["2a", "large, mass_1", "MAE, SNR 10"]
+    )
+    assert float(cell["value"]) == pytest.approx(
+        read_metrics(only("runs/scratch-compact-*"))["test"]["mae"]["mass_1"]
+    )
+
+
+def from_the_future(path):
+    newer = {"format_version": 2, "gravibert_version": "9.0"}
+    if path.suffix == ".h5":
+        with h5py.File(path, "r+") as file:
+            file.attrs.update(newer)
+    elif path.suffix == ".ckpt":
+        torch.save(torch.load(path, weights_only=True) | newer, path)
+    elif path.suffix == ".npz":
+        arrays = dict(np.load(path))
+        np.savez(path, **arrays | {"header": json.dumps(json.loads(str(arrays["header"])) | newer)})
+    else:
+        load = json.loads if path.suffix == ".json" else yaml.safe_load
+        path.write_text(json.dumps(load(path.read_text()) | newer))
+
+
+def truncated(path):
+    path.write_bytes(path.read_bytes()[:30])
+
+
+@pytest.mark.parametrize(("spoil", "cause"), [(from_the_future, "newer gravibert 9.0"), (truncated, "")])
+@pytest.mark.parametrize(
+    ("pattern", "read"),
+    [
+        ("runs/scratch-fast-*/best.ckpt", lambda path, plan: read_checkpoint(path)),
+        ("runs/scratch-fast-*/config.yaml", lambda path, plan: plan()),
+        ("runs/scratch-fast-*/metrics.json", lambda path, plan: read_metrics(path.parent)),
+        ("runs/scratch-fast-*/predictions.h5", lambda path, plan: Predictions.read(path)),
+        ("cache/*/*/val-000.h5", lambda path, plan: plan().dataset.open("val")),
+        ("cache/*/*/floor-*.h5", lambda path, plan: cached_medians(plan().dataset, 2)),
+        ("runs/event-*/surrogate.npz", lambda path, plan: Surrogate.load(path)),
+        ("runs/event-*/summary.json", lambda path, plan: infer(compose("infer", Infer, *EVENT.split()))),
+        ("results/scale.json", lambda path, plan: Results(path.parent)),
+    ],
+)
+def test_a_newer_or_truncated_file_is_named(configure, pattern, read, spoil, cause):
+    spoil(path := only(pattern))
+    with pytest.raises(InputError, match=f"{path.name}.*{cause}"):
+        read(path, lambda: plan_training(configure(*COMMON.split(), *MODELS["fast"].split())))
