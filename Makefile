@@ -2,7 +2,8 @@ PYTHON ?= python3
 SEEDS ?= 1
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmark accuracy reproduce-tables dashboard pretraining-study
+.PHONY: install demo test lint benchmark accuracy reproduce-tables dashboard
+.PHONY: pretraining-study kill-test slurm-test growth
 
 install: .venv/.installed
 
@@ -38,7 +39,16 @@ accuracy: install
 pretraining-study: install
 	$(BIN)/python -m experiments.pretraining $(OVERRIDES)
 
-# DATA holds the open data: events/, psd/ and reference/GW150914/.
+kill-test: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m experiments.kills
+
+slurm-test: install
+	experiments/slurm.sh $(BIN)/python
+
+growth: install
+	$(BIN)/python -m experiments.growth
+
+# DATA holds the open data: events/, noise/, psd/ and reference/GW150914/.
 DATA ?= ../shared/data
 FLEX := OMP_NUM_THREADS=1 $(BIN)/python -m experiments.flex
 .PHONY: flex-benchmark flex-validation
@@ -49,5 +59,6 @@ flex-benchmark: install
 
 flex-validation: install
 	$(FLEX).catalogue $(DATA)
+	$(FLEX).network $(DATA)
 	$(FLEX).limits
 	$(FLEX).injections

@@ -46,7 +46,7 @@ def read_windows(paths: list[Path]) -> Tensor:
         )
         for gps in range(math.ceil(strain.start + DURATION / 2), int(strain.end - DURATION / 2) + 1):
             with suppress(InputError):  # a gap, or too little data for a PSD
-                segment = make_segment([strain.around(gps, reach=16)], [None], Layout(gps).within(strain))
+                segment = make_segment([strain.around(gps, reach=24)], [None], Layout(gps).within(strain))
                 seconds[gps][strain.detector] = window_of(segment)
         require(len(seconds) <= MAX_WINDOWS, f"{path.parent} holds over {MAX_WINDOWS:,} s of strain")
     require(len(seconds) >= 20, f"{paths[0].parent} holds only {len(seconds)} clean windows, of 20 needed")

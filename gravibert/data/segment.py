@@ -1,7 +1,7 @@
 """From strain series to the likelihood's segment: cut, window, transform, and estimate the noise."""
 
-import logging
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -13,8 +13,6 @@ from gravibert.errors import require
 from gravibert.physics.curves import Curve
 from gravibert.physics.likelihood import Segment
 from gravibert.physics.templates import chirp_time
-
-log = logging.getLogger(__name__)
 
 AFTER_MERGER = 2.0
 ROLL_OFF = 0.2
@@ -129,7 +127,7 @@ def _estimate_psd(strain: Strain, segment_start: int, layout: Layout) -> np.ndar
         f" stretches of {layout.duration} s, of {FEWEST_STRETCHES} needed); give a longer file, or psd=",
     )
     if len(clean) < len(starts):
-        log.warning("%s has gaps: its PSD uses %d of %d stretches", strain.source, len(clean), len(starts))
+        warnings.warn(f"{strain.source} has gaps, which its PSD leaves out", stacklevel=1)
     periodograms = [_periodogram(_spectrum(strain.values[s : s + size], layout), layout) for s in clean]
     median_of_exponentials = np.median(np.cumsum(1 / np.arange(len(clean), 0, -1)))
     return np.median(periodograms, axis=0) / median_of_exponentials

@@ -69,13 +69,13 @@ def test_the_same_command_finds_its_run_and_cache_and_the_model_answers_as_it_di
 @pytest.mark.parametrize("model", MODELS)
 def test_an_unfinished_run_resumes(configure, model):
     folder = only(f"runs/scratch-{model}-*")
-    before = read_metrics(folder)["test"]["mae"]
+    before = read_metrics(folder)["history"]
     last = torch.load(folder / "last.ckpt", weights_only=True)
     last["callbacks"]["Schedule"]["fraction"] = 0.5
     torch.save(last, folder / "last.ckpt")
     (folder / "metrics.json").unlink()
     assert train(configure(*COMMON.split(), *MODELS[model].split())) == folder
-    assert read_metrics(folder)["test"]["mae"] == pytest.approx(before, rel=0.01)
+    assert read_metrics(folder)["history"][:-1] == before and read_metrics(folder)["steps"] == 3
 
 
 def test_an_event_is_found_finished_and_its_files_open():
