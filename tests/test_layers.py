@@ -5,7 +5,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "gravibert"
 LAYERS = [
-    {"errors", "files", "folder", "console", "settings", "parameters", "metrics", "checkpoint"},
+    {"errors", "files", "folder", "console", "text", "settings", "parameters", "metrics", "checkpoint"},
     {"physics"},
     {"data", "nn", "flex"},
     {"tasks", "report", "predictor", "amortised"},

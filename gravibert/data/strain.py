@@ -1,11 +1,8 @@
 """Reads real strain: the HDF5 of GWOSC, gwpy and pycbc, frame files and text, at any sample rate."""
 
-import gzip
 import re
-import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,14 +10,13 @@ import h5py
 import numpy as np
 
 from gravibert.errors import InputError, require
+from gravibert.text import read_table
 
 REACH = 64.0
 """Seconds of data that are kept on each side of the event."""
 MAX_BYTES = 4 * 10**9
 MAX_SAMPLES = 2**27  # in memory at once: 8192 s at 16,384 Hz
 MIN_RATE, MAX_RATE = 256, 65536
-
-_NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+|nan)(?:e[-+]?\d+)?"
 
 
 class _Series(NamedTuple):
@@ -131,7 +127,7 @@ def read_strain(
             series = _read_frame(path, channel) if path.suffix.lower() == ".gwf" else _read_text(path)
     except InputError:
         raise
-    except (OSError, RuntimeError, ValueError, KeyError, TypeError, EOFError, zlib.error) as error:
+    except (OSError, RuntimeError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} cannot be read as strain: {' '.join(str(error).split())[:160]}") from None
     strain = Strain._checked(series, str(path), detector)
     return strain if gps is None else strain.around(gps)
@@ -199,22 +195,10 @@ def _choose(wanted: str | None, names: Sequence[str], path: Path) -> str:
 
 def _read_text(path: Path) -> _Series:
     """Columns of GPS time and strain, or strain alone under GWOSC's header. Any text may stand above."""
-    with (gzip.open if path.suffix == ".gz" else open)(
-        path, "rt", encoding="utf-8-sig", errors="replace"
-    ) as file:
-        rows = (re.sub(r"""[,;|"']""", " ", line).strip() for line in file)
-        header = ""
-        for first in rows:
-            if re.fullmatch(rf"(?:{_NUMBER}(?:\s+|$))+", first, re.IGNORECASE):
-                break
-            header += first[:200] + "\n"
-        else:
-            raise InputError(f"{path} has no rows of numbers; strain files are .hdf5, .gwf or UTF-8 text")
-        require(
-            len(first.split()) <= 2, f"{path} must have columns of GPS time and strain, with decimal points"
-        )
-        table = np.loadtxt(chain([first], islice(rows, MAX_SAMPLES)), ndmin=2)
-    require(len(table) <= MAX_SAMPLES, f"{path} has over {MAX_SAMPLES:,} samples")
+    header, table = read_table(path)
+    require(
+        table.shape[1] <= 2, f"{path} must have columns of GPS time and strain, not {table.shape[1]} columns"
+    )
     start, rate = (
         _times_from_column(table[:, 0], path)
         if table.shape[1] == 2
@@ -224,7 +208,7 @@ def _read_text(path: Path) -> _Series:
 
 
 def _times_from_column(times: np.ndarray, path: Path) -> tuple[float, int]:
-    require(times[-1] > times[0], f"{path} must have increasing GPS times in its first column")
+    require(times[-1] > max(times[0], 1e-6), f"{path} must have increasing GPS times in its first column")
     rate = round((len(times) - 1) / (times[-1] - times[0]))
     require(rate, f"{path} has under one sample a second; is its first column a GPS time?")
     if np.abs((times - times[0]) * rate - np.arange(len(times))).max() > 0.25:

@@ -1,6 +1,5 @@
 """Noise curves: those that bilby ships, by name, or a user's own text file."""
 
-import re
 from dataclasses import dataclass
 from importlib.metadata import distribution
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gravibert.errors import InputError, require, suggest
+from gravibert.text import read_table
 
 MAX_BYTES = 200_000_000
 
@@ -64,7 +64,10 @@ def curve_name(path: Path) -> str:
 def read_curve(path: Path) -> Curve:
     """Read two columns: frequency, then ASD or PSD. Their size, 20 orders apart, tells which."""
     require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than {MAX_BYTES // 10**6} MB")
-    rows = np.array(_rows(path)).reshape(-1, 2)
+    _, rows = read_table(path)
+    require(
+        rows.shape[1] == 2, f"{path} must have 2 columns, frequency and then noise level, not {rows.shape[1]}"
+    )
     require(np.isfinite(rows[:, 0]).all(), f"{path} has a frequency that is not a number")
     frequencies, values = rows[rows[:, 0] > 0][np.argsort(rows[rows[:, 0] > 0, 0])].T
     require(
@@ -81,24 +84,3 @@ def read_curve(path: Path) -> Curve:
         " neither an ASD (near 1e-23) nor a PSD (near 1e-46)",
     )
     return Curve(path, frequencies, np.sqrt(values.clip(min=0)) if best < 1e-34 else values)
-
-
-def _rows(path: Path) -> list[list[float]]:
-    """The table's numbers. Text may stand above it, and in comments."""
-    rows: list[list[float]] = []
-    for number, line in enumerate(path.read_text("utf-8-sig", errors="replace").splitlines(), start=1):
-        text = re.split("[#%]", line)[0]
-        if re.search(
-            r"\d,\d.*[;\t]|[;\t].*\d,\d", text
-        ):  # beside these separators, a comma is a decimal mark
-            text = text.replace(",", ".")
-        cells = re.findall(r"""[^\s,;|"']+""", text)
-        try:
-            row = [float(cell) for cell in cells]
-        except ValueError:
-            require(not rows, f"{path}, line {number}: '{line[:60]}' is not a pair of numbers")
-            continue
-        if row:
-            require(len(row) == 2, f"{path}, line {number}: expected 2 columns, found {len(row)}")
-            rows.append(row)
-    return rows

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -73,10 +74,25 @@ def tracked(settings: Logger, folder: Path, job_type: str, record: dict[str, Any
         run = start("offline")
     if not run.offline:
         log.info("W&B: %s", run.url)
-    with run:
+    failed = True
+    try:
         yield run
+        failed = False
+    finally:
+        with tolerated():
+            run.finish(int(failed))
 
 
+@contextmanager
+def tolerated() -> Iterator[None]:
+    """W&B's process can die before ours, as when Slurm requeues a job. That must not fail the job."""
+    try:
+        yield
+    except Exception as error:  # it has no common class for these
+        warnings.warn(f"W&B has stopped logging ({type(error).__name__}); the run goes on", stacklevel=1)
+
+
+@tolerated()
 def log_results(run: Any, metrics: Mapping[str, Any], folder: Path) -> None:
     """Add the test scores, as `test/mae/mass_1` and so on, the report and the best checkpoint."""
     if run is None:

@@ -3,7 +3,7 @@
 import logging
 import time
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from pkgutil import resolve_name
@@ -25,7 +25,7 @@ from gravibert.nn.hardware import choose_device, memory_advice
 from gravibert.runs import cost, pretrained, scoring
 from gravibert.runs.plan import OUTPUTS, Plan, plan_training
 from gravibert.runs.simulation import announce_simulation
-from gravibert.runs.tracking import log_results, tracked
+from gravibert.runs.tracking import log_results, tolerated, tracked
 from gravibert.settings import Train
 from gravibert.tasks.display import Display
 from gravibert.tasks.schedule import AtomicCheckpoints, Progress, Schedule
@@ -130,6 +130,12 @@ def _fit(
     return read_checkpoint(last)
 
 
+class _Logger(WandbLogger):
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        with tolerated():
+            super().log_metrics(metrics, step)
+
+
 def _trainer(settings: Train, schedule: Schedule, device: torch.device, run: Any) -> lightning.Trainer:
     return lightning.Trainer(
         accelerator=device.type,
@@ -138,7 +144,7 @@ def _trainer(settings: Train, schedule: Schedule, device: torch.device, run: Any
         use_distributed_sampler=False,
         plugins=[AtomicCheckpoints(), LightningEnvironment()],  # under Slurm too, the schedule resumes
         callbacks=[schedule, Display(schedule)],
-        logger=WandbLogger(experiment=run) if run is not None else False,
+        logger=_Logger(experiment=run) if run is not None else False,
         log_every_n_steps=10,
         max_epochs=-1,
         num_sanity_val_steps=0,

@@ -56,6 +56,7 @@ def flat_curve(level=1.0):
             ),
         ),
         ("a.dat", lambda path: path.write_text("L1 data\n\n" + text('"{:.6f}";"{:.9E}"\n'))),
+        ("L1.tsv", lambda path: path.write_text(text("{:.6f}\t{:.9e}\n").replace(".", ","))),
         ("a.txt.gz", lambda path: path.write_bytes(gzip.compress((GWOSC_HEADER + text("{1}\n")).encode()))),
     ],
 )
@@ -81,7 +82,9 @@ def test_every_format_gives_the_same_strain(tmp_path, name, write):
         ("L1.txt", GWOSC_HEADER + text("{1}\n")[:9000].rsplit("\n", 1)[0], "not the 2 s of its header"),
         ("L1.txt", text("{:.2f} {}\n"), "too few digits"),
         ("L1.txt", "".join(np.delete(text().splitlines(True), slice(512, 600))), "gap.*1000000000.499"),
-        ("L1.txt", text("{:.6f};{}\n").replace(".", ","), "decimal points"),
+        ("L1.txt", text("{:.6f},{}\n").replace(".", ","), "not 4 columns"),
+        ("L1.txt", "n/a 1.5e-21\n" + text(), "line 1"),
+        ("L1.txt", text("{1} {0:.6f}\n"), "GPS times in its first column"),
         ("L1.txt", text("{:.6f} 1.5\n"), "calibrated strain"),
     ],
     ids=lambda value: value[:20],

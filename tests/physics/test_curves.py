@@ -36,8 +36,9 @@ def test_curves_read_the_same_however_they_are_saved(tmp_path, text):
     ("text", "cause"),
     [
         ("", "no rows"),
-        (table(end=" 1e-23\n"), "line 1: expected 2 columns"),
+        (table(end=" 1e-23\n"), "must have 2 columns"),
         (table() + "30 oops\n", "line 5"),
+        ("n/a 1.5e-23\n" + table(), "line 1"),
         ("10 1.0\n100 2.0\n", "neither an ASD"),
         (table(rows=ROWS[1:]), "covers 20.5-4096 Hz"),
         (table(rows=ROWS[:3]), "covers 10-100 Hz"),

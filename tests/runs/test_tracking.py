@@ -1,3 +1,7 @@
+import subprocess
+import sys
+
+import psutil
 import pytest
 
 from gravibert.runs.tracking import choose_mode
@@ -45,3 +49,24 @@ def test_no_key_reaches_a_file_or_the_terminal(shell, small, tmp_path):
     assert key not in done.stdout + done.stderr and not any(
         key.encode() in path.read_bytes() for path in files
     )
+
+
+def test_a_run_outlives_the_process_of_wandb(small, tmp_path):
+    command = (
+        sys.executable,
+        "-m",
+        "gravibert.train",
+        *small,
+        "logger=offline",
+        "optim.steps=100",
+        "run_dir=run",
+    )
+    with psutil.Popen(
+        command, cwd=tmp_path, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+    ) as job:
+        next(line for line in job.stderr if "validation loss" in line)
+        for child in job.children(recursive=True):
+            child.kill()
+        rest = job.communicate()[1]
+    assert job.returncode == 0 and "W&B has stopped logging" in rest, rest
+    assert (tmp_path / "run/metrics.json").exists()
