@@ -15,7 +15,8 @@ from experiments.sweeps import DECLARED, Scale, Sweep
 from gravibert import tables
 from gravibert.cli import compose
 from gravibert.console import duration, print_table
-from gravibert.data.signals import PARTS, Dataset
+from gravibert.data.corpus import PARTS
+from gravibert.data.signals import Dataset
 from gravibert.errors import GravibertError, require
 from gravibert.files import stamp, write_json
 from gravibert.nn.hardware import choose_device
@@ -31,7 +32,8 @@ def reproduce(scale: Scale, results: Path, launcher: str, launcher_settings: lis
     """Run what is missing, and return the sweeps that are still unfinished."""
     sweeps = scale.sweeps()
     for sweep in sweeps:  # in order, so that each finds the runs that it starts from
-        sweep.link(finished := sweep.finished())
+        finished = sweep.finished()
+        sweep.link(finished)
         sweep.save(finished, results)
     shown = [each for each in scale.overrides if not each.startswith(INCIDENTAL)]
     about = {"name": scale.name, "note": scale.note, "seeds": scale.seeds, "overrides": shown}
@@ -43,7 +45,8 @@ def reproduce(scale: Scale, results: Path, launcher: str, launcher_settings: lis
         if len(finished := sweep.finished()) < len(sweep.jobs):
             log.info("\nSweep %d of %d: %s", index, len(sweeps), sweep.name)
             sweep.launch(launcher, launcher_settings)
-            sweep.link(finished := sweep.finished())
+            finished = sweep.finished()
+            sweep.link(finished)
             sweep.save(finished, results)
         unfinished += [sweep.name] * (len(finished) < len(sweep.jobs))
     measure(next(sweep for sweep in sweeps if sweep.name == "finetune"), results)
@@ -107,16 +110,12 @@ def main() -> None:
     for_hydra = [each for each in options.overrides if each.lstrip("+").startswith("hydra.")]
     for_jobs = [each for each in options.overrides if each not in for_hydra]
     try:
-        scale, common = (
-            Scale.declared(options.scale or ("paper" if on_gpus else "compact"), options.seeds, for_jobs),
-            compose("train", Train, *for_jobs),
-        )
+        scale = Scale.declared(options.scale or ("paper" if on_gpus else "compact"), options.seeds, for_jobs)
+        common = compose("train", Train, *for_jobs)
         results = Path(common.runs_dir, "results", scale.name)
         unfinished = reproduce(scale, results, options.launcher, for_hydra)
-        published, logger = (
-            Path(__file__).parent / "published.yaml",
-            replace(common.logger, tags=[scale.name]),
-        )
+        published = Path(__file__).parent / "published.yaml"
+        logger = replace(common.logger, tags=[scale.name])
         tables.run(Tables(str(results), str(published), str(Path(common.runs_dir, "tables")), logger))
         require(not unfinished, f"jobs failed in {', '.join(unfinished)}; the same command runs them again")
     except (GravibertError, OSError) as error:

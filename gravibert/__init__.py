@@ -41,7 +41,7 @@ def predict_event(
     `strain` holds a `TimeSeries` of gwpy or pycbc for each detector: in a dict by detector, or in a list if
     their names tell. The result has `samples`, a DataFrame, or else a `reason` why there are none.
     """
-    from gravibert.events import prediction
+    from gravibert.data.segment import segment_of
+    from gravibert.events.prediction import load_network, predict
 
-    segment = prediction.segment_of(strain, float(gps), psd)
-    return prediction.predict(segment, prediction.load_network(checkpoint), samples, seed)
+    return predict(segment_of(strain, float(gps), psd), load_network(checkpoint), samples, seed)

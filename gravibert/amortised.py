@@ -41,8 +41,11 @@ class Amortised:
         return trigger.within(self.observing)
 
     @torch.inference_mode()
-    def sample(self, window: Tensor, count: int, seed: int = 0) -> Tensor:
-        """Draws `(count, BOUNDS)` for a batch of one window; fewer, if almost all fall outside the prior."""
+    def sample(self, window: Tensor, count: int, seed: int = 0) -> tuple[Tensor, float]:
+        """Draws `(count, BOUNDS)` for a batch of one window, and its observed SNR.
+
+        There are fewer if almost all fall outside the prior.
+        """
         trigger, features = self.network.filters.search(window)
         flow, centre, scale = self.network.posterior(trigger, features)
         kept = torch.empty(0, len(BOUNDS))
@@ -53,10 +56,11 @@ class Amortised:
                 kept = torch.cat([kept, draws[((draws >= _LOW) & (draws <= _HIGH)).all(dim=1)]])
                 if len(kept) >= count:
                     break
-        return kept[:count]
+        return kept[:count], float(trigger.snr)
 
 
-def named(draws: Tensor) -> pd.DataFrame:
-    """Under bilby's names, with the masses and `chi_eff` that follow. The time counts from `gps`."""
+def named(draws: Tensor, origin: float = 0.0) -> pd.DataFrame:
+    """Under bilby's names, with the masses and `chi_eff` that follow. `origin` is added to the time."""
     columns = dict(zip(BOUNDS, draws.double().numpy().T, strict=True))
+    columns["geocent_time"] = columns["geocent_time"] + origin
     return pd.DataFrame(columns | derived(columns))

@@ -60,8 +60,8 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
 
 def read_json(path: Path) -> dict[str, Any]:
     try:
-        return json.loads(path.read_bytes())
-    except ValueError as error:
+        return dict(json.loads(path.read_bytes()))
+    except (TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged: {error}") from None
 
 
@@ -77,6 +77,12 @@ def check_stamp(content: Mapping[str, Any], path: Path, kind: str, version: int 
         content["format_version"] <= version,
         f"{path} was written by the newer gravibert {content.get('gravibert_version')}; upgrade to open it",
     )
+
+
+def read_stamped(path: Path, kind: str) -> dict[str, Any]:
+    content = read_json(path)
+    check_stamp(content, path, kind)
+    return content
 
 
 def digest(settings: object) -> str:

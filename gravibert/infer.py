@@ -5,9 +5,7 @@ from gravibert.events.settings import Infer
 
 
 def main(settings: Infer) -> None:
-    from gravibert.events.run import (
-        infer,
-    )  # torch, bilby and gwpy take seconds, which `--help` should not pay
+    from gravibert.events.run import infer  # torch and bilby take seconds, which `--help` should not pay
 
     infer(settings)
 

@@ -85,11 +85,13 @@ class Protocol:
             setattr(self, name, float(getattr(self, name)))  # 5 and 5.0 must give one cache key
         require(self.highpass < self.sample_rate / 4, "protocol.highpass must be below sample_rate / 4")
         require(0 <= self.time_shift < self.duration / 2, "protocol.time_shift must be under half the window")
-        require(
-            self.name != "lvk"
-            or (self.sample_rate, self.samples, self.highpass, self.time_shift) == (1024, 1024, 20, 0.1),
-            "protocol=lvk has a fixed window; only protocol.count and protocol.seed can be set",
-        )
+        if self.name == "lvk":
+            fixed = asdict(Protocol(sample_rate=1024, samples=1024, count=self.count, seed=self.seed))
+            for name in (name for name in fixed if name != "name"):
+                require(
+                    getattr(self, name) == fixed[name],
+                    f"protocol.{name} is fixed under protocol=lvk, whose prior is that of infer",
+                )
 
     @property
     def padded(self) -> bool:

@@ -6,7 +6,8 @@ from gravibert.settings import Train
 
 
 def run(settings: Train) -> None:
-    from gravibert.data.signals import PARTS, Dataset
+    from gravibert.data.corpus import PARTS
+    from gravibert.data.signals import Dataset
     from gravibert.runs.simulation import simulate
 
     require(settings.observing is None, "protocol=lvk is simulated during training, and has no cache to fill")

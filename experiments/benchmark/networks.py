@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from experiments.plain import PlainNetwork
 from gravibert.checkpoint import Checkpoint
 from gravibert.cli import CONF, typed
-from gravibert.data.signals import Batch
+from gravibert.data.corpus import Batch
 from gravibert.nn.hardware import choose_device
 from gravibert.predictor import Predictor
 from gravibert.settings import Model, Train, Trainer

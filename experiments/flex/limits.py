@@ -11,8 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from experiments.flex.gw150914 import js_bits
-from experiments.flex.records import keep, measured_analysis
+from experiments.flex.records import js_bits, keep, measured_analysis
 from gravibert.events.inputs import load_event
 from gravibert.events.model import PARAMETERS
 from gravibert.events.settings import Infer, Injection

@@ -22,8 +22,8 @@ from matplotlib import style
 
 from experiments.flex.records import IMAGES, keep
 from gravibert.amortised import named
-from gravibert.data.segment import Layout, make_segment
-from gravibert.data.strain import read_strain
+from gravibert.data.segment import Layout, recorded_segment
+from gravibert.data.strain_files import read_strain
 from gravibert.data.window import MERGER, window_of
 from gravibert.events.injection import add_noise, silent_segment
 from gravibert.events.model import PARAMETERS
@@ -90,7 +90,7 @@ def noise(data: Path) -> None:
 
 def speed(data: Path) -> None:
     segment, _ = next(_injections(_segments(data / "noise" / "O3b", 10), False, np.random.default_rng(0)))
-    times = repeat(lambda: named(NETWORK.sample(window_of(segment), 5000)), number=1, repeat=50)
+    times = repeat(lambda: named(NETWORK.sample(window_of(segment), 5000)[0]), number=1, repeat=50)
     entry = {
         "threads": torch.get_num_threads(),
         "median_seconds": statistics.median(times),
@@ -102,7 +102,7 @@ def speed(data: Path) -> None:
 def _segments(folder: Path, step: float) -> list[Segment]:
     strains = [read_strain(path) for path in sorted(folder.glob("*.hdf5"))]
     times = np.arange(strains[0].start + 2.5, strains[0].end - 2.5, step)
-    return [make_segment(strains, [None] * len(strains), Layout(gps).within(*strains)) for gps in times]
+    return [recorded_segment(strains, [], Layout(gps)) for gps in times]
 
 
 def _injections(backgrounds: list[Segment], add_gaussian: bool, rng: np.random.Generator) -> Injected:
@@ -126,7 +126,7 @@ def _injections(backgrounds: list[Segment], add_gaussian: bool, rng: np.random.G
 def _calibrate(name: str, streams: list[Injected]) -> pd.DataFrame:
     events = [next(stream) for stream in islice(cycle(streams), COUNT)]
     rows = [
-        describe(named(NETWORK.sample(window_of(segment), 2000, seed)), truth)
+        describe(named(NETWORK.sample(window_of(segment), 2000, seed)[0]), truth)
         for seed, (segment, truth) in enumerate(events)
     ]
     ranks = pd.DataFrame(rows)[[f"{each}_rank" for each in TESTED]].set_axis(TESTED, axis=1)

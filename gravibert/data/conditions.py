@@ -11,10 +11,8 @@ from gravibert.settings import Observing
 _UPTIME = np.array([0.8, 0.8, 0.5])
 _BAND = FREQUENCIES[BAND]
 _KNOTS = np.log([20, 26, 36, 60, 120, 250, 512])
-_WIGGLE_MEANS, _WIGGLES = (
-    np.array([0.4, 0.15, 0, 0, 0, 0, 0]),
-    np.array([0.7, 0.4, 0.25, 0.2, 0.2, 0.2, 0.25]),
-)
+_WIGGLE_MEANS = np.array([0.4, 0.15, 0, 0, 0, 0, 0])  # in ln ASD: real curves rise sooner towards 20 Hz
+_WIGGLES = np.array([0.7, 0.4, 0.25, 0.2, 0.2, 0.2, 0.25])
 _BETWEEN_KNOTS = np.array([np.interp(np.log(_BAND), _KNOTS, row) for row in np.eye(len(_KNOTS))])
 _LINES = 8
 

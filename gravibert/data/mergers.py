@@ -5,6 +5,7 @@ and loud sources, and each carries its tilt, by which the loss is weighted back 
 """
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,11 +14,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from gravibert.data.conditions import Conditions, Observatories
-from gravibert.data.signals import PARTS, Batch, Examples, Part, Rows
+from gravibert.data.corpus import PARTS, Batch, Examples, Part, Rows
 from gravibert.data.window import BAND, DURATION, FREQUENCIES, MERGER, RATE, crop, cut_windows
 from gravibert.parameters import BOUNDS, DETECTORS
 from gravibert.physics import noise
-from gravibert.physics.detectors import Direction, Network, mode_amplitudes
+from gravibert.physics.detectors import Direction, Network
 from gravibert.physics.templates import INTRINSIC, REFERENCE_DISTANCE, Templates, derived
 from gravibert.settings import Data
 
@@ -34,6 +35,19 @@ def log_tilt(chirp_mass: Tensor, snr: Tensor) -> Tensor:
     """How much more often than under the prior a source is drawn for training."""
     loudness = (snr.clamp(max=40) / 7).log()
     return (90 / chirp_mass).pow(4).log1p() + torch.minimum(2.6 * loudness, 5 * loudness)
+
+
+class _Bank(NamedTuple):
+    intrinsic: np.ndarray  # (n, INTRINSIC)
+    waveforms: Tensor  # (n, 2, nodes)
+    power: np.ndarray  # (n, bands)
+
+
+class _Sources(NamedTuple):
+    binary: np.ndarray  # rows of the bank
+    orientation: np.ndarray  # rows of the orientations
+    distance: np.ndarray
+    snr: np.ndarray
 
 
 class Mergers(Part):
@@ -99,10 +113,8 @@ class Mergers(Part):
         )
         return cut_windows(white, sensitivity, conditions.present), torch.from_numpy(parameters).float()
 
-    def _sources(
-        self, count: int, conditions: Conditions, rng: np.random.Generator
-    ) -> tuple[np.ndarray, ...]:
-        """Rows of the bank and of the orientations, each as often as it is in range; distances; and SNRs.
+    def _sources(self, count: int, conditions: Conditions, rng: np.random.Generator) -> _Sources:
+        """Each binary and orientation as often as the tilted prior puts it within the range of SNRs.
 
         The SNRs, summed over a few bands, are rough. They only shape the tilt, so that does no harm.
         """
@@ -120,28 +132,28 @@ class Mergers(Part):
         odds = prior * reach**3 * (loudest - faintest) * np.exp(self._log_tilt(mass, np.array(7.0)))
         chosen = rng.choice(_CANDIDATES, count, p=odds / odds.sum())
         snr = np.interp(rng.uniform(faintest[chosen], loudest[chosen]), self._fainter, self._snrs)
-        return binary[chosen], orientation[chosen], reach[chosen] / snr, snr
+        return _Sources(binary[chosen], orientation[chosen], reach[chosen] / snr, snr)
 
     def _log_tilt(self, chirp_mass: np.ndarray, snr: np.ndarray) -> np.ndarray:
         return self.tilted * log_tilt(torch.from_numpy(chirp_mass), torch.from_numpy(snr)).numpy()
 
     @cached_property
-    def _bank(self) -> tuple[np.ndarray, Tensor, np.ndarray]:
-        """Masses and spins, their waveforms at the nodes, and their power in each band."""
+    def _bank(self) -> _Bank:
         binaries = _binaries(self.binaries, np.random.default_rng((*self.key, 0, 1)))
         waveforms, edges = self._at_nodes(binaries), _band_edges()
         middles = self._interpolation[:, (edges[:-1] + edges[1:]) // 2]
         power = (1e23 * waveforms @ middles).square().sum(dim=1).numpy()
-        return np.column_stack([binaries[name] for name in INTRINSIC]), waveforms, power
+        return _Bank(np.column_stack([binaries[name] for name in INTRINSIC]), waveforms, power)
 
     @cached_property
     def _orientations(self) -> tuple[np.ndarray, np.ndarray]:
         """Isotropic draws of each detector's complex gain and delay."""
         rng = np.random.default_rng((*self.key, 0, 2))
         cos_zenith, cos_tilt, azimuth, psi = rng.uniform(-1, 1, (4, _ORIENTATIONS))
-        patterns, delays = Network(DETECTORS).response(Direction(cos_zenith, np.pi * azimuth))
-        right, left = mode_amplitudes(cos_tilt, np.pi * psi)
-        return (patterns * right + patterns.conj() * left).T.copy(), delays.T.copy()
+        gains, delays = Network(DETECTORS).gains(
+            Direction(cos_zenith, np.pi * azimuth), np.pi * psi, cos_tilt
+        )
+        return gains.T.copy(), delays.T.copy()
 
     def _at_nodes(self, binaries: dict[str, np.ndarray]) -> Tensor:
         """Real and imaginary parts, `(n, 2, nodes)`, made a few at a time to spare memory."""

@@ -12,7 +12,7 @@ from joblib import cpu_count
 from lightning import LightningDataModule
 from torch.utils.data import DataLoader
 
-from gravibert.data.signals import Batch, Part, Rows, Source
+from gravibert.data.corpus import Batch, Corpus, Part, Rows
 
 
 def leave_signals_to_submitit(worker: int | None = None) -> None:
@@ -34,12 +34,8 @@ class TrainingBatches(torch.utils.data.Dataset):
     def __init__(
         self, signals: Part, batch_size: int, seed: int, fresh: bool, rank: int = 0, ranks: int = 1
     ) -> None:
-        self.signals, self.batch_size, self.seed, self.fresh = (
-            signals,
-            min(batch_size, len(signals)),
-            seed,
-            fresh,
-        )
+        self.signals, self.seed, self.fresh = signals, seed, fresh
+        self.batch_size = min(batch_size, len(signals))
         self.rank, self.ranks = rank, ranks
 
     def rows(self, step: int) -> Rows:
@@ -68,7 +64,7 @@ class FixedBatches(torch.utils.data.Dataset):
 
 
 class StrainDataModule(LightningDataModule):
-    def __init__(self, dataset: Source, batch_size: int, seed: int = 0, workers: int | None = None) -> None:
+    def __init__(self, dataset: Corpus, batch_size: int, seed: int = 0, workers: int | None = None) -> None:
         super().__init__()
         self.dataset, self.batch_size, self.seed, self.workers = dataset, batch_size, seed, workers
 
@@ -84,9 +80,6 @@ class StrainDataModule(LightningDataModule):
 
     def val_dataloader(self) -> DataLoader:
         return self._loader(FixedBatches(self.dataset.open("val"), self.batch_size, *self._share()))
-
-    def test_dataloader(self) -> DataLoader:
-        return self._loader(FixedBatches(self.dataset.open("test"), self.batch_size, *self._share()))
 
     def _share(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from gravibert.data.conditions import Observatories
+from gravibert.data.corpus import PARTS, Batch, Corpus, Part
 from gravibert.data.mergers import Mergers
 from gravibert.data.recordings import Recordings, read_windows
-from gravibert.data.signals import PARTS, Batch, Part, Source
 from gravibert.errors import require
 from gravibert.files import digest, file_digest
 from gravibert.physics.templates import approximant_name
@@ -14,14 +14,15 @@ from gravibert.settings import MAX_BINARIES, Data
 _SUFFIXES = ".hdf5", ".h5", ".hdf", ".gwf", ".txt", ".csv", ".dat", ".gz"
 
 
-class Observations(Source):
+class Observations(Corpus):
     def __init__(self, settings: Data) -> None:
         assert settings.observing is not None
         self.settings, self.observatories = settings, Observatories(settings.observing)
         self.approximant, self.detector = approximant_name(settings.approximant), "HLV"
         files = [curve.path for curve in self.observatories.curves]
         if folder := settings.observing.strain_dir:
-            files += (recorded := _strain_files(Path(folder).expanduser()))
+            recorded = _strain_files(Path(folder).expanduser())
+            files += recorded
             self.parts = self._recorded(recorded)
         else:
             self.parts = {part: self._simulated(part) for part in PARTS}

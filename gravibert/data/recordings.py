@@ -2,20 +2,22 @@
 
 import math
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gravibert.data.corpus import Batch, Examples, Part, Rows
 from gravibert.data.mergers import Mergers
-from gravibert.data.segment import Layout, make_segment
-from gravibert.data.signals import Batch, Examples, Part, Rows
-from gravibert.data.strain import read_strain
-from gravibert.data.window import DURATION, window_of
+from gravibert.data.segment import Layout, recorded_segment
+from gravibert.data.strain import Strain
+from gravibert.data.strain_files import read_strain
+from gravibert.data.window import DURATION, unsuited, window_of
 from gravibert.errors import InputError, require
-from gravibert.parameters import BOUNDS, DETECTORS
+from gravibert.parameters import BOUNDS
+from gravibert.physics.likelihood import Segment
 
 MAX_WINDOWS = 200_000  # 3.7 GB
 
@@ -41,13 +43,17 @@ def read_windows(paths: list[Path]) -> Tensor:
     seconds: dict[int, dict[str, Tensor]] = defaultdict(dict)
     for path in paths:
         strain = read_strain(path)
-        require(
-            strain.detector in DETECTORS, f"{path} is from {strain.detector}, not {' or '.join(DETECTORS)}"
-        )
-        for gps in range(math.ceil(strain.start + DURATION / 2), int(strain.end - DURATION / 2) + 1):
-            with suppress(InputError):  # a gap, or too little data for a PSD
-                segment = make_segment([strain.around(gps, reach=24)], [None], Layout(gps).within(strain))
-                seconds[gps][strain.detector] = window_of(segment)
+        for gps, segment in _segments(strain):
+            require(not unsuited(segment), f"{path}: {unsuited(segment)}")
+            seconds[gps][strain.detector] = window_of(segment)
         require(len(seconds) <= MAX_WINDOWS, f"{path.parent} holds over {MAX_WINDOWS:,} s of strain")
     require(len(seconds) >= 20, f"{paths[0].parent} holds only {len(seconds)} clean windows, of 20 needed")
     return torch.cat([torch.stack(list(seconds[gps].values())).sum(dim=0) for gps in sorted(seconds)])
+
+
+def _segments(strain: Strain) -> Iterator[tuple[int, Segment]]:
+    for gps in range(math.ceil(strain.start + DURATION / 2), int(strain.end - DURATION / 2) + 1):
+        try:
+            yield gps, recorded_segment([strain.around(gps, reach=24)], [], Layout(gps))
+        except InputError:  # a gap, or too little data for a PSD
+            continue

@@ -2,15 +2,17 @@
 
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import signal
 
-from gravibert.data.strain import Strain
-from gravibert.errors import require
-from gravibert.physics.curves import Curve
+from gravibert.data.strain import Strain, detector_in, distinct
+from gravibert.errors import InputError, require
+from gravibert.physics.curves import Curve, find_curve, read_curve
 from gravibert.physics.likelihood import Segment
 from gravibert.physics.templates import chirp_time
 
@@ -70,6 +72,34 @@ def duration_for(chirp_mass: float, minimum_frequency: float) -> int:
     return duration
 
 
+def recorded_segment(strains: Sequence[Strain], curves: Sequence[Curve], layout: Layout) -> Segment:
+    """`make_segment` in the band that the strain holds, with a curve for each series or for none."""
+    named = [detector_in(curve.path.name) for curve in curves]
+    recorded = [strain.detector for strain in strains]
+    require(
+        named == recorded or set(named) != set(recorded),
+        f"psd= is for {named}, by its file names, but must follow the order of strain=, {recorded}",
+    )
+    return make_segment(strains, curves or [None] * len(strains), layout.within(*strains))
+
+
+def segment_of(
+    strain: Mapping[str, Any] | Sequence[Any], gps: float, psd: Sequence[str | Path] = ()
+) -> Segment:
+    """From series in memory, conditioned just as files are."""
+    require(
+        isinstance(strain, Mapping | list | tuple) and len(strain), "strain must be a list or dict of series"
+    )
+    require(len(psd) in (0, len(strain)), "psd needs one entry for each series")
+    given = strain.items() if isinstance(strain, Mapping) else [(None, series) for series in strain]
+    strains = distinct(
+        Strain.from_series(series, f"series {key or index}", key).around(gps)
+        for index, (key, series) in enumerate(given)
+    )
+    curves = [read_curve(find_curve(str(name))) for name in psd]
+    return recorded_segment(strains, curves, Layout(gps)).most_sensitive_first()
+
+
 def make_segment(strains: Sequence[Strain], curves: Sequence[Curve | None], layout: Layout) -> Segment:
     """Each series is transformed at its own rate, so none is resampled. With no curve, it gives the PSD."""
     start = strains[0].time_of(strains[0].index_of(layout.start))
@@ -99,7 +129,7 @@ def _locate(strain: Strain, layout: Layout) -> int:
     )
     if len(gap := first + np.flatnonzero(strain.missing[first : first + size])):
         times = f"from GPS {strain.time_of(gap[0]):.3f} to {strain.time_of(gap[-1] + 1):.3f}"
-        require(False, f"{strain.source} has a gap (NaN or zeros) {times}, inside the analysed segment")
+        raise InputError(f"{strain.source} has a gap (NaN or zeros) {times}, inside the analysed segment")
     return first
 
 

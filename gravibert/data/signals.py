@@ -1,14 +1,12 @@
 """Clean waveforms as a detector sees them: scaled to an SNR, shifted, and in noise."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
+from gravibert.data.corpus import PARTS, SIZES, Batch, Corpus, Examples, Part, Rows
 from gravibert.data.population import chi_eff
 from gravibert.data.store import Store, Waveforms
 from gravibert.errors import require
@@ -16,84 +14,9 @@ from gravibert.files import file_digest
 from gravibert.physics import noise
 from gravibert.physics.curves import curve_name, find_curve, read_curve
 from gravibert.physics.waveforms import approximant_key
-from gravibert.settings import Data, parse_count
+from gravibert.settings import Data
 
-PARTS = "train", "val", "test"
-_SIZES = {"train": "size", "val": "val_size", "test": "test_size"}
 _CHUNK = 64  # signals that stay in a CPU's cache
-
-Rows = NDArray[np.int64]
-
-
-class Batch(NamedTuple):
-    strain: Tensor  # (n, samples), in physical units; padding is zero
-    parameters: Tensor  # (n, 4): mass_1, mass_2, chi_eff, luminosity_distance
-    seed: int  # for whatever else is drawn for this batch
-    clean: Tensor | None = None  # the signals without noise or shift, for a task that needs them
-
-    def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
-        return self._map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
-
-    def split(self, count: int) -> list["Batch"]:
-        """Even parts, each with a seed of its own."""
-        return [self._part(index, count) for index in range(count)]
-
-    def _part(self, index: int, count: int) -> "Batch":
-        return self._map(lambda tensor: tensor.tensor_split(count)[index])._replace(seed=self.seed + index)
-
-    def _map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
-        clean = None if self.clean is None else change(self.clean)
-        return Batch(change(self.strain), change(self.parameters), self.seed, clean)
-
-
-class Examples(NamedTuple):
-    """Noise-free training signals, for a front end to be fitted to."""
-
-    clean: Tensor
-    lengths: Tensor
-    sources: Tensor
-
-
-class Part:
-    """The training, validation or test signals of a data set."""
-
-    whitening: Tensor
-
-    def __len__(self) -> int:
-        raise NotImplementedError
-
-    def batch(self, rows: Rows, fresh: np.random.Generator | None = None) -> Batch:
-        """Noisy strain. It is the same every time, unless `fresh` supplies another draw."""
-        raise NotImplementedError
-
-    def examples(self, count: int) -> Examples:
-        raise NotImplementedError
-
-    def chunks(self, size: int) -> list[Rows]:
-        return np.array_split(np.arange(len(self)), math.ceil(len(self) / size))
-
-
-class Source:
-    """A data set. Making one checks the settings, and writes nothing."""
-
-    settings: Data
-    counts: dict[str, int]
-    detector: str  # with the next two, what a run records of it
-    approximant: str
-    curve_digest: str
-
-    def simulate(self, *parts: str) -> None:
-        """Make the waveforms that these parts, or all three, still lack."""
-
-    def open(self, part: str) -> Part:
-        raise NotImplementedError
-
-    def stand_in(self, count: int) -> Batch:
-        """A batch of the right shape, to time a step on before anything is simulated."""
-        raise NotImplementedError
-
-    def _wanted(self, part: str) -> int | None:
-        return parse_count(_SIZES[part], getattr(self.settings, _SIZES[part]))
 
 
 class Signals(Part):
@@ -170,7 +93,7 @@ class Signals(Part):
         )
 
 
-class Dataset(Source):
+class Dataset(Corpus):
     """Waveforms seen through one detector at one SNR."""
 
     def __init__(self, settings: Data) -> None:
@@ -200,7 +123,7 @@ class Dataset(Source):
         return Batch(strain, torch.zeros(count, 4), 0, strain)
 
     def _count(self, part: str) -> int:
-        name, available = _SIZES[part], len(self.store.parts[part])
+        name, available = SIZES[part], len(self.store.parts[part])
         wanted = self._wanted(part) or available
         require(  # the paper's 80k and 10k are round figures for the whole part
             wanted <= 1.03 * available,

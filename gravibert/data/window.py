@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from gravibert.data.placement import MERGER_FRACTION
 from gravibert.parameters import DETECTORS
 from gravibert.physics import noise
 from gravibert.physics.likelihood import Segment
@@ -18,7 +19,7 @@ BAND = slice(20 * DURATION, -1)
 LOWEST_CUT = 230.0
 """Slowly sampled strain ends the band early: at this frequency, in Hz, at the earliest."""
 
-_KEPT = slice(round((MERGER - 0.8125) * RATE), round((MERGER + 0.1875) * RATE))
+_KEPT = slice(round((MERGER - MERGER_FRACTION) * RATE), round((MERGER - MERGER_FRACTION + 1) * RATE))
 _AFTERWARDS = slice(round((MERGER + 0.25) * RATE), round((MERGER + 1.75) * RATE))
 _NOISELESS = 0.05  # less noise power than this is an injection without any
 _GLITCH = 16.0  # squared samples count no higher than this towards the noise level
@@ -64,21 +65,17 @@ def steadied(segment: Segment) -> Segment:
     """The segment as the network sees it: the same whitened strain, under a smoothed and rescaled PSD."""
     white, sensitivity = _whitened(segment)
     level = _noise_level(noise.white_series(white), sensitivity)
-    asd = (level / _smoothed(sensitivity)).double().numpy()[:, _bins(segment)]
+    asd = (level / _smoothed(sensitivity)).double().numpy()[:, segment.bins]
     return replace(segment, strain=segment.strain * asd / np.sqrt(segment.psd) / level.numpy(), psd=asd**2)
 
 
 def _whitened(segment: Segment) -> tuple[Tensor, Tensor]:
     white = torch.zeros(len(segment.detectors), len(FREQUENCIES), dtype=torch.complex64)
-    sensitivity, bins = torch.zeros(white.shape), _bins(segment)
-    white[:, bins] = torch.from_numpy(segment.strain * np.sqrt(segment.weights)).to(torch.complex64)
+    sensitivity, bins = torch.zeros(white.shape), segment.bins
+    white[:, bins] = torch.from_numpy(segment.strain * segment.whitening).to(torch.complex64)
     sensitivity[:, bins] = torch.from_numpy(segment.psd**-0.5).float()
     white[:, -1] = sensitivity[:, -1] = 0
     return white, sensitivity
-
-
-def _bins(segment: Segment) -> np.ndarray:
-    return np.round(segment.frequencies * DURATION).astype(int)
 
 
 def _noise_level(series: Tensor, sensitivity: Tensor) -> Tensor:

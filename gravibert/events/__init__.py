@@ -1,1 +1,1 @@
-"""The analysis of one event with FLEX: settings, priors, the problem to solve, and the result files."""
+"""One real or injected event: its data and prior, the network's answer, and FLEX's."""

@@ -11,7 +11,7 @@ from gravibert.amortised import Amortised
 from gravibert.data.window import MERGER, unsuited
 from gravibert.events.edges import Edge, examine_edges
 from gravibert.events.model import Model, build_model
-from gravibert.events.prediction import predict
+from gravibert.events.prediction import Prediction, predict
 from gravibert.events.priors import Priors, is_default
 from gravibert.flex.cycle import run
 from gravibert.flex.result import Result
@@ -68,16 +68,23 @@ def analyse(
     """
     began, settings = time.perf_counter(), settings or Settings()
     model = build_model(segment, priors, approximant, marginalise, np.random.default_rng([seed, 1]))
-    gps, first, start = segment.start_time + MERGER, None, None
-    if network is not None and marginalise == "all" and not unsuited(segment) and is_default(priors, gps):
-        first = predict(segment, network, _GUESSES, seed)
-    if first is not None and first.samples is not None:
+    first = _first_answer(segment, priors, network, seed) if marginalise == "all" else None
+    start = None
+    if first and first.samples is not None:
         start = np.column_stack([priors[name].cdf(first.samples[name].to_numpy()) for name in INTRINSIC])
         brief = max(settings.design.prior_calls // _SHORTER, 100)
         settings = replace(settings, design=replace(settings.design, prior_calls=brief))
     result = run(model.problem, settings, seed, start, checkpoint)
     samples = model.complete(result.posterior.equally_weighted(model.rng))
-    searched = first is not None and start is not None and not first.at_bound
+    searched = bool(first and not first.reason and not first.verdict.at_bound)
     edges = examine_edges(model, samples, result.posterior.log_evidence, lighter_ruled_out=searched)
     seconds, waveforms = time.perf_counter() - began, first.waveform_calls if first else 0
     return Analysis(model, result, pd.DataFrame(samples), edges, seconds, start is not None, waveforms)
+
+
+def _first_answer(
+    segment: Segment, priors: Priors, network: Amortised | None, seed: int
+) -> Prediction | None:
+    if network is None or unsuited(segment) or not is_default(priors, segment.start_time + MERGER):
+        return None
+    return predict(segment, network, _GUESSES, seed)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from gravibert.data.window import DURATION, FREQUENCIES, MERGER, RATE
+from gravibert.data.window import DURATION, MERGER, RATE
 from gravibert.parameters import DETECTORS
 from gravibert.physics.coincidence import coincident_peaks
 from gravibert.physics.likelihood import Segment
@@ -43,9 +43,9 @@ class Filters:
     """A `span` is the range of arrival times that is searched, in seconds from `gps`."""
 
     def __init__(self, segment: Segment, approximant: str) -> None:
-        self.segment, self.waveforms = segment, 0
+        self.segment, self.approximant, self.waveforms = segment, approximant, 0
         self._templates = Templates(approximant, segment.frequencies, LIGHTEST, interpolate=False)
-        self._bins = torch.from_numpy(np.searchsorted(FREQUENCIES, segment.frequencies))
+        self._bins = torch.from_numpy(segment.bins)
         self._rows = [DETECTORS.index(name) for name in segment.detectors]
 
     def best_of(self, sources: pd.DataFrame, span: tuple[float, float]) -> Fit:
@@ -75,10 +75,8 @@ class Filters:
         return self._series(strain, shapes, span)[0].abs().square().amax(dim=(0, 2)).numpy()
 
     def _best(self, sources: pd.DataFrame, span: tuple[float, float]) -> Fit:
-        frequencies, columns = (
-            self.segment.frequencies,
-            {name: sources[name].to_numpy() for name in INTRINSIC},
-        )
+        frequencies = self.segment.frequencies
+        columns = {name: sources[name].to_numpy() for name in INTRINSIC}
         shapes = self._templates(columns) * (
             chirp_time(columns["chirp_mass"][:, None], frequencies) < MERGER + 0.5
         )
@@ -98,7 +96,7 @@ class Filters:
         self, strain: np.ndarray, shapes: np.ndarray, span: tuple[float, float]
     ) -> tuple[torch.Tensor, ...]:
         """The complex SNR `(shapes, detectors, times)`, and the norms of the shapes."""
-        whitening = np.sqrt(self.segment.weights)
+        whitening = self.segment.whitening
         white = torch.from_numpy(shapes).to(torch.complex64)[:, None] * torch.from_numpy(whitening).float()
         norms = torch.view_as_real(white).flatten(-2).norm(dim=-1, keepdim=True).clamp(min=1e-12)
         products = white.new_zeros(*white.shape[:2], round(DURATION / _STEP))

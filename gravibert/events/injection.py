@@ -26,7 +26,7 @@ def silent_segment(detectors: Sequence[str], curves: Sequence[Curve], layout: La
 
 def add_noise(segment: Segment, rng: np.random.Generator) -> Segment:
     white = white_noise(segment.strain.shape, rng).numpy()
-    return replace(segment, strain=segment.strain + white / np.sqrt(segment.weights))
+    return replace(segment, strain=segment.strain + white / segment.whitening)
 
 
 def add_signal(

@@ -6,8 +6,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from gravibert.data.segment import Layout, duration_for, make_segment
-from gravibert.data.strain import detector_in, read_strains
+from gravibert.data.segment import Layout, duration_for, recorded_segment
+from gravibert.data.strain_files import read_strains
 from gravibert.errors import require
 from gravibert.events.injection import add_noise, add_signal, design_curve, silent_segment
 from gravibert.events.priors import Priors, event_priors
@@ -54,28 +54,17 @@ def load_event(settings: Infer) -> Event:
     layout = Layout(settings.gps, duration, settings.minimum_frequency, settings.maximum_frequency)
     paths = [Path(name).expanduser() for name in settings.strain]
     curves = [read_curve(find_curve(name)) for name in settings.psd]
-    segment = _recorded(settings, paths, curves, layout) if paths else _simulated(settings, curves, layout)
+    strains = read_strains(paths, layout.gps, settings.detectors, settings.channels)
+    segment = recorded_segment(strains, curves, layout) if paths else _simulated(settings, curves, layout)
     segment, truth = segment.most_sensitive_first(), None
-    projector = Projector(
-        segment, settings.approximant, priors["chirp_mass"].minimum
-    )  # refuses a bad model early
+    # Made even without an injection, so that a bad approximant is refused early.
+    projector = Projector(segment, settings.approximant, priors["chirp_mass"].minimum)
     if settings.injection:
         source = asdict(settings.injection) | {"geocent_time": settings.gps}
         del source["noise"], source["snr"]
         segment, truth = add_signal(projector, source, settings.injection.snr)
     read = [*paths, *(curve.path for curve in curves), *([prior_path] if prior_path else [])]
     return Event(settings.gps, segment, priors, truth, {file_digest(path): path.name for path in read})
-
-
-def _recorded(settings: Infer, paths: list[Path], curves: list[Curve], layout: Layout) -> Segment:
-    strains = read_strains(paths, layout.gps, settings.detectors, settings.channels)
-    named = [detector_in(curve.path.name) for curve in curves]
-    recorded = [strain.detector for strain in strains]
-    require(
-        named == recorded or set(named) != set(recorded),
-        f"psd= is for {named}, by its file names, but must follow the order of strain=, {recorded}",
-    )
-    return make_segment(strains, curves or [None] * len(strains), layout.within(*strains))
 
 
 def _simulated(settings: Infer, curves: list[Curve], layout: Layout) -> Segment:

@@ -7,7 +7,7 @@ from gravibert.events.priors import Priors, constraints, is_isotropic
 from gravibert.flex.problem import Extras, Problem
 from gravibert.physics.detectors import EARTH_RADIUS_SECONDS, Direction
 from gravibert.physics.distance import DistancePhase
-from gravibert.physics.likelihood import Likelihood, Segment
+from gravibert.physics.likelihood import Likelihood, Segment, log_likelihood_ratio
 from gravibert.physics.marginal import MarginalLikelihood
 from gravibert.physics.templates import INTRINSIC, Parameters, derived
 
@@ -53,7 +53,7 @@ class Model:
         columns = self._named(np.column_stack([rows[name] for name in self._sampled])) | dict(rows)
         columns |= {"luminosity_distance": distance, "phase": phase}
         amplitude = self.likelihood.amplitude(columns)
-        log_likelihood = (amplitude * rows["dh"]).real - np.abs(amplitude) ** 2 * rows["hh"] / 2
+        log_likelihood = log_likelihood_ratio(amplitude, rows["dh"], rows["hh"])
         columns |= self._unfolded(columns["psi"], phase)
         return {
             **{name: columns[name] for name in PARAMETERS},
@@ -168,9 +168,8 @@ class ExtrinsicModel(Model):
         network, arrival = self.likelihood.network, parameters["arrival"]
         if "ra" in parameters:
             gps = self.likelihood.segment.start_time + arrival
-            direction = network.from_equatorial(parameters["ra"], parameters["dec"], parameters["psi"], gps)[
-                0
-            ]
+            angles = parameters["ra"], parameters["dec"], parameters["psi"]
+            direction, _ = network.from_equatorial(*angles, gps)
         else:
             direction = Direction(parameters["cos_zenith"], parameters["azimuth"])
         return direction, arrival + network.positions[0] @ direction.vectors()[0]

@@ -3,7 +3,10 @@
 Each margin is a difference in SNR squared, which is twice one in ln L.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
+import pandas as pd
 from scipy.special import logsumexp
 
 from gravibert.data.window import MERGER
@@ -13,70 +16,131 @@ from gravibert.physics.detectors import EARTH_RADIUS_SECONDS
 from gravibert.physics.distance import DistancePhase
 from gravibert.physics.likelihood import Likelihood, Segment
 from gravibert.physics.marginal import MarginalLikelihood
+from gravibert.settings import Observing
 
-_LATEST = BOUNDS["geocent_time"][1] + EARTH_RADIUS_SECONDS
-WINDOW = -_LATEST, _LATEST
-"""When a merger inside the prior can reach a detector, in seconds from `gps`."""
-SURROUNDINGS = -0.3, 1.0
-"""Where a merger can be, and still leave a trace in the window."""
+CHECKED = 192
+"""The samples that are filtered against the data."""
+
+_LIGHTEST, _HEAVIEST = BOUNDS["chirp_mass"]
+_LAST_ARRIVAL = BOUNDS["geocent_time"][1] + EARTH_RADIUS_SECONDS
+_WINDOW = -_LAST_ARRIVAL, _LAST_ARRIVAL
+_SURROUNDINGS = -0.3, 1.0  # where a merger can be, and still leave a trace in the window
 
 _BEYOND = 8.0  # odds of 50 to 1, as for a posterior that piles up in `infer`
 _MISSED = 25.0  # inside the prior, the best of a few samples may lie this far below the very best
 _WAVELET = 15.0
 _LEFT_OVER = 6.5**2
+_CONTRADICTED = np.log(0.01)  # a real signal's Bayes factor falls below x with a chance of at most x
+_CONFIRMED = np.log(5)
 
-CONTRADICTED, CONFIRMED = np.log(0.01), np.log(5)
-"""Bounds on `support`. A real signal's Bayes factor falls below x with a chance of at most x."""
+
+@dataclass(frozen=True)
+class Verdict:
+    reason: str | None = None
+    best_fit: np.ndarray | None = None  # of an answer that stands, in the layout of the segment's strain
+    alone: str | None = None  # the detector that saw the signal, if no other confirms it
+    at_bound: bool = False  # whether a chirp mass outside the prior fits at least as well
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self.alone:
+            notes.append(f"only {self.alone} clearly sees this signal, so it could be a chirp-like glitch")
+        if self.at_bound:
+            notes.append("the prior cuts this posterior short: a chirp mass outside it fits as well")
+        return notes
 
 
-def rival(answer: Fit, other: Fit) -> str | None:
-    """What the best fit of a much wider search says against the answer's."""
-    gain, mass, (low, high) = other.power - answer.power, other.source["chirp_mass"], BOUNDS["chirp_mass"]
-    snrs = f"SNR {other.power**0.5:.1f}, against {answer.power**0.5:.1f}"
-    if gain > _BEYOND and abs(other.time) > _LATEST:
-        return f"something louder lies at gps {other.time:+.2f} s, outside gps ± 0.1 s ({snrs}); check gps"
-    if gain > _BEYOND and not low <= mass <= high:
-        return (
-            f"the signal is out of range: a {'lighter' if mass < low else 'heavier'} binary, with a chirp"
-            f" mass outside {low} to {high}, fits better ({snrs}); use infer with a wider prior"
-        )
-    if gain > min(_BEYOND + 0.05 * other.power, _MISSED):
-        return f"the network's answer fits the data poorly: a matched filter finds {snrs}; use infer"
+def judge(filters: Filters, samples: pd.DataFrame | None, snr: float, trained: Observing) -> Verdict:
+    """The most specific objection, if any. `samples` is None if the network's fell outside its prior."""
+    other = filters.best_anywhere(_SURROUNDINGS)
+    if max(snr, other.power**0.5) < trained.min_snr:
+        return Verdict(_unseen(snr, trained))
+    answer = other if samples is None else filters.best_of(samples[:CHECKED], _WINDOW)
+    reason = (
+        _elsewhere(answer, other)
+        or _lighter(answer, other)  # before glitches, since a long chirp leaves bursts too
+        or _glitch(filters, answer)
+        or _better(answer, other)
+        or _unseen(snr, trained)
+    )
+    if reason or samples is None:
+        return Verdict(reason or "the signal is out of range: the network's answer lies outside its prior")
+    loudest, support = filters.segment.detectors[answer.powers.argmax()], _support(filters, answer)
+    if support < _CONTRADICTED:
+        return Verdict(f"{loudest} holds a glitch, most likely: the others should have seen such a signal")
+    at_bound = other.power > answer.power and not _LIGHTEST <= other.source["chirp_mass"] <= _HEAVIEST
+    return Verdict(None, answer.signal, loudest if support < _CONFIRMED else None, at_bound)
+
+
+def _unseen(snr: float, trained: Observing) -> str | None:
+    if snr < trained.min_snr:
+        return f"no signal within 0.1 s of gps: the best SNR is {snr:.1f}, below {trained.min_snr:g}"
+    if snr > trained.max_snr:
+        return f"the signal is out of range: its SNR of {snr:.0f} is above {trained.max_snr:g}; use infer"
     return None
 
 
-def at_bound(answer: Fit, other: Fit) -> bool:
-    """Whether a chirp mass outside the prior fits at least as well."""
-    low, high = BOUNDS["chirp_mass"]
-    return other.power > answer.power and not low <= other.source["chirp_mass"] <= high
+def _elsewhere(answer: Fit, other: Fit) -> str | None:
+    if other.power - answer.power > _BEYOND and abs(other.time) > _LAST_ARRIVAL:
+        return f"something louder lies at gps {other.time:+.2f} s ({_snrs(answer, other)}); check gps"
+    return None
 
 
-def glitch(filters: Filters, answer: Fit) -> str | None:
-    """A wavelet that fits one detector better than the chirp does, or that is left once the chirp is gone."""
-    strain = filters.segment.strain
-    before, after = (filters.wavelet_powers(each, WINDOW) for each in (strain, strain - answer.signal))
-    found = (before > np.maximum(answer.powers + _WAVELET, _LEFT_OVER)) | (after > _LEFT_OVER)
-    if not found.any():
-        return None
+def _lighter(answer: Fit, other: Fit) -> str | None:
+    if other.power - answer.power > _BEYOND and other.source["chirp_mass"] < _LIGHTEST:
+        return _out_of_range("lighter", answer, other)
+    return None
+
+
+def _better(answer: Fit, other: Fit) -> str | None:
+    gain = other.power - answer.power
+    if gain > _BEYOND and other.source["chirp_mass"] > _HEAVIEST:
+        return _out_of_range("heavier", answer, other)
+    if gain > min(_BEYOND + 0.05 * other.power, _MISSED):
+        return f"the network's answer fits poorly: a matched filter finds {_snrs(answer, other)}; use infer"
+    return None
+
+
+def _out_of_range(kind: str, answer: Fit, other: Fit) -> str:
     return (
-        f"{filters.segment.detectors[found.argmax()]} holds a glitch: a burst that no chirp in range explains"
+        f"the signal is out of range: a {kind} binary, with a chirp mass outside {_LIGHTEST} to {_HEAVIEST},"
+        f" fits better ({_snrs(answer, other)}); use infer with a wider prior"
     )
 
 
-def support(segment: Segment, answer: Fit, approximant: str) -> float:
+def _snrs(answer: Fit, other: Fit) -> str:
+    return f"SNR {other.power**0.5:.1f}, against {answer.power**0.5:.1f}"
+
+
+def _glitch(filters: Filters, answer: Fit) -> str | None:
+    """A wavelet that fits one detector better than the chirp does, or that is left once the chirp is gone."""
+    segment = filters.segment
+    before = filters.wavelet_powers(segment.strain, _WINDOW)
+    after = filters.wavelet_powers(segment.strain - answer.signal, _WINDOW)
+    found = (before > np.maximum(answer.powers + _WAVELET, _LEFT_OVER)) | (after > _LEFT_OVER)
+    if found.any():
+        return f"{segment.detectors[found.argmax()]} holds a glitch: a burst that no chirp in range explains"
+    return None
+
+
+def _support(filters: Filters, answer: Fit) -> float:
     """ln B of the other detectors' data for the signal, given what the loudest one saw."""
+    segment = filters.segment
     if len(segment.detectors) == 1:
         return 0.0
     alone = segment.of([int(answer.powers.argmax())])
-    return _log_evidence(segment, answer, approximant) - _log_evidence(alone, answer, approximant)
+    return _log_evidence(segment, answer, filters.approximant) - _log_evidence(
+        alone, answer, filters.approximant
+    )
 
 
-def _log_evidence(segment: Segment, fit: Fit, approximant: str) -> float:
+def _log_evidence(segment: Segment, fit: Fit, approximant: str, repeats: int = 16) -> float:
     """Of the fit's masses and spins, near its time, over all directions and distances."""
-    time, (near, far), repeats = segment.start_time + MERGER + fit.time, BOUNDS["luminosity_distance"], 16
-    window = time - 1.5 * EARTH_RADIUS_SECONDS, time + 1.5 * EARTH_RADIUS_SECONDS
+    near, far = BOUNDS["luminosity_distance"]
+    time, reach = segment.start_time + MERGER + fit.time, 1.5 * EARTH_RADIUS_SECONDS
     marginal = MarginalLikelihood(
-        Likelihood(segment, approximant, fit.source["chirp_mass"], window),
+        Likelihood(segment, approximant, fit.source["chirp_mass"], (time - reach, time + reach)),
         DistancePhase(lambda distance: (distance.clip(near, far) / far) ** 3, near, far),
         np.random.default_rng(0),
     )

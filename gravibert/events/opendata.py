@@ -10,9 +10,9 @@ from filelock import FileLock
 from gwosc import api, datasets, locate, utils
 from tenacity import RetryError
 
-from gravibert.data.strain import read_strain
+from gravibert.data.strain_files import read_strain
 from gravibert.errors import GravibertError, InputError, require
-from gravibert.files import atomic, check_stamp, read_json, remove_partial_files, stamp, write_json
+from gravibert.files import atomic, read_stamped, remove_partial_files, stamp, write_json
 from gravibert.parameters import DETECTORS
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ def fetch_event(name: str, cache_dir: str | Path, detectors: Sequence[str] = ())
     if not index.exists():
         with _fetching(name, KeyError, TypeError, IndexError):
             write_json(index, stamp("open-event") | _look_up(name))
-    check_stamp(listed := read_json(index), index, "open-event")
+    listed = read_stamped(index, "open-event")
     gps, urls = listed["gps"], listed["urls"]
     for detector in detectors:
         require(detector in urls, f"GWOSC has {name} from {', '.join(urls)}, and not from {detector}")
@@ -37,7 +37,7 @@ def fetch_event(name: str, cache_dir: str | Path, detectors: Sequence[str] = ())
 @contextmanager
 def _fetching(name: str, *faults: type[Exception]) -> Iterator[None]:
     """`faults` are what a reply of the wrong kind leads to."""
-    caught = requests.RequestException, RetryError, *faults
+    caught: tuple[type[Exception], ...] = (requests.RequestException, RetryError, *faults)
     try:
         yield
     except caught as error:

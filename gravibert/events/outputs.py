@@ -19,7 +19,8 @@ from gravibert.files import atomic, buffered, stamp, write_json
 from gravibert.report.event import write_event_report
 
 SUMMARY = "summary.json"
-OUTPUTS = ("surrogate.npz", "posterior.csv", "result.hdf5", "report.html", SUMMARY)
+PREDICTION_FILES = "posterior.csv", "result.hdf5", "report.html", SUMMARY
+ANALYSIS_FILES = "surrogate.npz", *PREDICTION_FILES
 
 _FAINT = 5.0
 """Below this ln B, noise alone explains the data about as well as a signal does."""
@@ -28,7 +29,7 @@ _FAINT = 5.0
 def write_analysis(folder: Path, event: Event, analysis: Analysis, settings: dict[str, Any]) -> None:
     summary, samples = summarise(event, analysis), analysis.samples
     summary["settings"] = settings
-    analysis.flex.surrogate.save(folder / "surrogate.npz")
+    analysis.flex.surrogate.save(folder / "surrogate.npz", settings)
     noise = event.segment.noise_log_likelihood
     evidence = {
         "use_ratio": True,
@@ -50,7 +51,7 @@ def write_prediction(folder: Path, event: Event, prediction: Prediction, setting
     summary |= {"snr": prediction.snr, "settings": settings}
     if prediction.samples is not None:
         _write_samples(folder, event, prediction.samples, summary, label="gravibert", sampler="gravibert")
-    _write_summary(folder, event, prediction.samples, summary, prediction.best_fit)
+    _write_summary(folder, event, prediction.samples, summary, prediction.verdict.best_fit)
 
 
 def summarise(event: Event, analysis: Analysis) -> dict[str, Any]:
@@ -125,12 +126,17 @@ def _write_samples(
         samples.to_csv(partial, index=False)
     with TemporaryDirectory() as scratch, buffered(folder / "result.hdf5") as buffer:
         result.save_to_file(f"{scratch}/result.hdf5", outdir=scratch, extension="hdf5")
-        require(not any(Path(scratch).glob("*.pkl")), f"bilby could not write in {scratch}")  # as it fails
+        pickled = any(Path(scratch).glob("*.pkl"))  # which is all that bilby does about a failure
+        require(not pickled, f"bilby could not write in {scratch}")
         buffer.write(Path(scratch, "result.hdf5").read_bytes())
 
 
 def _write_summary(
-    folder: Path, event: Event, samples: pd.DataFrame | None, summary: dict[str, Any], best_fit: np.ndarray
+    folder: Path,
+    event: Event,
+    samples: pd.DataFrame | None,
+    summary: dict[str, Any],
+    best_fit: np.ndarray | None,
 ) -> None:
     """`summary.json` comes last, and so marks the run as finished."""
     write_event_report(folder / "report.html", summary, samples, event.segment, best_fit)

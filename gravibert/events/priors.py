@@ -3,27 +3,15 @@
 import math
 from pathlib import Path
 
-from bilby.core.prior import Constraint, Cosine, Prior, Sine, Uniform
+from bilby.core.prior import Constraint, Cosine, PowerLaw, Prior, Sine, Uniform
+from bilby.gw.prior import UniformInComponentsChirpMass, UniformInComponentsMassRatio
 
 from gravibert.errors import require, suggest
-from gravibert.events.prior_file import parse_priors, read_prior_file
+from gravibert.events.prior_file import read_prior_file
 from gravibert.parameters import BOUNDS
 
 Priors = dict[str, Prior]
 
-_WITHIN = {name: f"name='{name}', minimum={low}, maximum={high}" for name, (low, high) in BOUNDS.items()}
-DEFAULT = f"""
-chirp_mass = UniformInComponentsChirpMass({_WITHIN["chirp_mass"]})
-mass_ratio = UniformInComponentsMassRatio({_WITHIN["mass_ratio"]})
-chi_1 = Uniform({_WITHIN["chi_1"]})
-chi_2 = Uniform({_WITHIN["chi_2"]})
-luminosity_distance = PowerLaw({_WITHIN["luminosity_distance"]}, alpha=2, unit='Mpc')
-ra = Uniform(name='ra', minimum=0, maximum=2 * pi, boundary='periodic')
-dec = Cosine(name='dec')
-theta_jn = Sine(name='theta_jn')
-psi = Uniform(name='psi', minimum=0, maximum=pi, boundary='periodic')
-phase = Uniform(name='phase', minimum=0, maximum=2 * pi, boundary='periodic')
-"""
 TIME_WINDOW = BOUNDS["geocent_time"][1]
 """By default the merger lies within this many seconds of `gps`."""
 
@@ -44,10 +32,26 @@ _ISOTROPIC = {
 }
 
 
+def default_priors(gps: float) -> Priors:
+    priors = [
+        UniformInComponentsChirpMass(*BOUNDS["chirp_mass"], name="chirp_mass"),
+        UniformInComponentsMassRatio(*BOUNDS["mass_ratio"], name="mass_ratio"),
+        Uniform(*BOUNDS["chi_1"], name="chi_1"),
+        Uniform(*BOUNDS["chi_2"], name="chi_2"),
+        PowerLaw(2, *BOUNDS["luminosity_distance"], name="luminosity_distance", unit="Mpc"),
+        Uniform(0, 2 * math.pi, name="ra", boundary="periodic"),
+        Cosine(name="dec"),
+        Sine(name="theta_jn"),
+        Uniform(0, math.pi, name="psi", boundary="periodic"),
+        Uniform(0, 2 * math.pi, name="phase", boundary="periodic"),
+        Uniform(gps - TIME_WINDOW, gps + TIME_WINDOW, name="geocent_time", unit="s"),
+    ]
+    return {prior.name: prior for prior in priors}
+
+
 def event_priors(gps: float, path: Path | None = None) -> Priors:
     """The default prior, with whatever the file gives in its place."""
-    priors = parse_priors(DEFAULT, "the default prior")
-    priors["geocent_time"] = Uniform(gps - TIME_WINDOW, gps + TIME_WINDOW, name="geocent_time", unit="s")
+    priors = default_priors(gps)
     if path is None:
         return priors
     given = read_prior_file(path)
@@ -60,11 +64,11 @@ def event_priors(gps: float, path: Path | None = None) -> Priors:
 
 def is_default(priors: Priors, gps: float) -> bool:
     """The time may be off by the rounding of `gps` to a sample."""
-    default = event_priors(gps)
-    time, given = default.pop("geocent_time"), priors["geocent_time"]
-    return {name: repr(prior) for name, prior in priors.items() if prior is not given} == {
-        name: repr(prior) for name, prior in default.items()
-    } and max(abs(given.minimum - time.minimum), abs(given.maximum - time.maximum)) < 0.003
+    default, time = default_priors(gps), priors["geocent_time"]
+    same_window = max(abs(time.minimum + TIME_WINDOW - gps), abs(time.maximum - TIME_WINDOW - gps)) < 0.003
+    return same_window and all(
+        prior is time or repr(prior) == repr(default.get(name)) for name, prior in priors.items()
+    )
 
 
 def is_isotropic(priors: Priors, *names: str) -> bool:

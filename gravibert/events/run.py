@@ -12,14 +12,14 @@ from gravibert.events import outputs, prediction
 from gravibert.events.analysis import analyse
 from gravibert.events.inputs import Event, fetched, load_event
 from gravibert.events.settings import Infer, Predict
-from gravibert.files import check_stamp, digest, file_digest, read_json
+from gravibert.files import digest, file_digest, read_stamped
 from gravibert.folder import claim
 from gravibert.report.event import interval_rows
 
 log = logging.getLogger(__name__)
 
 _CHECKPOINT = "checkpoint.npz"
-_INCIDENTAL = "run_dir", "runs_dir", "cache_dir", "event", "warm_start", "checkpoint"
+_INCIDENTAL = "run_dir", "runs_dir", "cache_dir", "event", "checkpoint"
 
 
 def infer(settings: Infer) -> dict[str, Any]:
@@ -27,7 +27,8 @@ def infer(settings: Infer) -> dict[str, Any]:
     settings = fetched(settings)
     event = load_event(settings)
     record = _essential(settings, event) | {"prior": settings.prior and Path(settings.prior).name}
-    record |= {} if settings.warm_start else {"warm_start": False}
+    if settings.warm_start:  # either start gives the same posterior; a cold one is kept apart to compare
+        del record["warm_start"]
 
     def work(folder: Path) -> None:
         segment = event.segment
@@ -45,7 +46,7 @@ def infer(settings: Infer) -> dict[str, Any]:
         outputs.write_analysis(folder, event, analysis, record)
         (folder / _CHECKPOINT).unlink()
 
-    folder = _finish(settings, "event", record, outputs.OUTPUTS, work)
+    folder = _finish(settings, "event", record, outputs.ANALYSIS_FILES, work)
     return _show(folder, "ln B = {log_bayes_factor:.2f}")
 
 
@@ -59,7 +60,7 @@ def predict(settings: Predict) -> dict[str, Any]:
         answer = prediction.predict(event.segment, network, settings.samples, settings.seed)
         outputs.write_prediction(folder, event, answer, record)
 
-    folder = _finish(settings, "predict", record, outputs.OUTPUTS[1:], work)
+    folder = _finish(settings, "predict", record, outputs.PREDICTION_FILES, work)
     return _show(folder, "The network's answer, at an SNR of {snr:.1f}")
 
 
@@ -81,7 +82,7 @@ def _finish(
 
 
 def _show(folder: Path, title: str) -> dict[str, Any]:
-    check_stamp(summary := read_json(folder / outputs.SUMMARY), folder / outputs.SUMMARY, "event-summary")
+    summary = read_stamped(folder / outputs.SUMMARY, "event-summary")
     if "reason" in summary:
         raise GravibertError(f"no answer: {summary['reason']} (see {folder / 'report.html'})")
     print_table(interval_rows(summary), title.format_map(summary))

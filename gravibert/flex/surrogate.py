@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -109,9 +110,11 @@ class Surrogate:
             output = torch.cat([self.network(chunk) for chunk in features.split(_CHUNK)])
         return self.levels.decode(output.double().numpy())
 
-    def save(self, path: str | Path) -> None:
+    def save(self, path: str | Path, settings: dict[str, Any] | None = None) -> None:
+        """`settings` say how it was made."""
         stem, encoder = self.network.stem, self.encoder
         header = {
+            "settings": settings,
             "names": list(self.names),
             "levels": vars(self.levels),
             "network": [stem.in_features, stem.out_features, len(self.network.blocks)],

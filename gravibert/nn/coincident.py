@@ -58,9 +58,11 @@ class CoincidentFilters(FilterBank):
 
     def search(self, windows: Tensor) -> tuple[Trigger, list[Tensor]]:
         """The trigger, and the features of each token."""
-        pieces = map(self._describe, windows.split(CHUNK if windows.is_cpu else len(windows)))
-        columns = list(map(torch.cat, zip(*pieces, strict=True)))
-        return Trigger(*columns[: -self.tokens]), columns[-self.tokens :]
+        chunks = windows.split(CHUNK if windows.is_cpu else len(windows))
+        triggers, features = zip(*map(self._search, chunks), strict=True)
+        return Trigger(*map(torch.cat, zip(*triggers, strict=True))), list(
+            map(torch.cat, zip(*features, strict=True))
+        )
 
     def hide(self, strain: Tensor, hidden: Tensor) -> Tensor:
         return strain * ~F.pad(hidden, (0, strain.shape[-1] - hidden.shape[-1]))[:, None]
@@ -74,42 +76,59 @@ class CoincidentFilters(FilterBank):
         self.sources[:, 3] *= snr[picks]
 
     @torch.no_grad()
-    def _describe(self, windows: Tensor) -> list[Tensor]:
-        bins, device = len(self.whitening), windows.device.type
-        with torch.autocast(device, enabled=False):
-            series, whitening = windows[..., : self.protocol.samples], windows[..., self.protocol.samples :]
-            gain = torch.where(self.whitening > 0, whitening[..., :bins] / self.whitening, 0)
-            filtered = noise.white_spectrum(series)[..., :bins] * gain
+    def _search(self, windows: Tensor) -> tuple[Trigger, list[Tensor]]:
+        """Only the search of the whole bank runs in the network's own precision."""
+        with torch.autocast(windows.device.type, enabled=False):
+            filtered, gain = self._filtered(windows)
             norms = (gain.square() @ self.templates.square().sum(dim=-1).T).sqrt()
         snrs = self._network_snrs(filtered, norms)
-        with torch.autocast(device, enabled=False):
+        with torch.autocast(windows.device.type, enabled=False):
             best = snrs.argmax(dim=1)
-            template, norm = (
-                torch.view_as_complex(self.templates[best]),
-                norms[torch.arange(len(best)), :, best],
+            norm = norms[torch.arange(len(best)), :, best]
+            aligned, overlaps, lags = self._aligned(filtered, best, norm)
+            snr = overlaps.abs().norm(dim=1).clamp(min=1e-3)
+            time = lags[torch.arange(len(best)), overlaps.abs().argmax(dim=1)]
+            trigger = Trigger(best, snr, time, self.sources[best, 3] * norm.norm(dim=1) / snr, snrs)
+            shares = overlaps * _inverse(norm) / snr[:, None]
+            geometry = torch.cat(
+                [self._overall(trigger), *_geometry(overlaps, norm, lags - time[:, None])], dim=1
             )
-            scale = torch.where(norm > 0, 1 / norm, 0)
-            lags = self._lags(filtered * template.conj()[:, None], scale, self.peaks[best])
-            times = self.peaks[best, None] + lags
-            filtered *= noise.phase_ramp(-times, torch.zeros_like(times), self.frequencies)
-            overlaps = (filtered * template.conj()[:, None]).sum(dim=-1) * scale
-            snr = overlaps.abs().norm(dim=1, keepdim=True).clamp(min=1e-3)
-            shares = (overlaps * scale / snr)[..., None]
-            weight = (shares.abs() * gain).square().sum(dim=1).sqrt()
-            stream = (shares.conj() * filtered).sum(dim=1) * (10 / snr / weight.clamp(min=1e-6))
-            unexplained = torch.view_as_real((stream - 10 * weight * template) * template.sgn().conj())
-            level = (weight @ F.normalize(self.bands, p=1).T + 0.05).log()
-            time = lags.gather(1, overlaps.abs().argmax(dim=1, keepdim=True))
-            distance = self.sources[best, 3:] * norm.norm(dim=1, keepdim=True) / snr
-            mass, ratio, spin = self.sources[best, :3].split(1, dim=1)
-            overall = [(snr / 12).log(), 10 * time, (distance / 5000).log(), (mass / 40).log(), ratio, spin]
-            features = [
-                shortfalls(snrs, snr),
-                flat(stream) @ self.basis.T,
-                torch.cat([(self.bands @ unexplained).flatten(1), level], dim=1),
-                torch.cat([*overall, *_geometry(overlaps, norm, lags - time)], dim=1),
+            return trigger, [
+                shortfalls(snrs, snr[:, None]),
+                *self._stream(aligned, gain, shares, trigger),
+                geometry,
             ]
-        return [best, snr[:, 0], time[:, 0], distance[:, 0], snrs, *features]
+
+    def _filtered(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """Spectra whose product with a template is its matched filter; and each filter over the bank's."""
+        series, whitening = windows.tensor_split([self.protocol.samples], dim=-1)
+        bins = len(self.whitening)
+        gain = torch.where(self.whitening > 0, whitening[..., :bins] / self.whitening, 0)
+        return noise.white_spectrum(series)[..., :bins] * gain, gain
+
+    def _aligned(self, filtered: Tensor, best: Tensor, norm: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each detector's spectrum with its peak moved to time 0, its complex SNR there, and the lag."""
+        conjugate = torch.view_as_complex(self.templates[best]).conj()[:, None]
+        lags = self._lags(filtered * conjugate, _inverse(norm), self.peaks[best])
+        times = self.peaks[best, None] + lags
+        aligned = filtered * noise.phase_ramp(-times, torch.zeros_like(times), self.frequencies)
+        return aligned, (aligned * conjugate).sum(dim=-1) * _inverse(norm), lags
+
+    def _stream(self, aligned: Tensor, gain: Tensor, shares: Tensor, trigger: Trigger) -> list[Tensor]:
+        """Two tokens' features, from the detectors' sum, whitened again and scaled to an SNR of 10."""
+        template = torch.view_as_complex(self.templates[trigger.best])
+        weight = (shares.abs()[..., None] * gain).square().sum(dim=1).sqrt()
+        stream = (shares.conj()[..., None] * aligned).sum(dim=1) * (
+            10 / trigger.snr[:, None] / weight.clamp(min=1e-6)
+        )
+        unexplained = torch.view_as_real((stream - 10 * weight * template) * template.sgn().conj())
+        level = (weight @ F.normalize(self.bands, p=1).T + 0.05).log()
+        return [flat(stream) @ self.basis.T, torch.cat([(self.bands @ unexplained).flatten(1), level], dim=1)]
+
+    def _overall(self, trigger: Trigger) -> Tensor:
+        mass, ratio, spin, _ = self.sources[trigger.best].T
+        size = (trigger.snr / 12).log(), 10 * trigger.time, (trigger.distance / 5000).log()
+        return torch.stack([*size, (mass / 40).log(), ratio, spin], dim=1)
 
     def _network_snrs(self, filtered: Tensor, norms: Tensor) -> Tensor:
         """Each template's highest SNR over the network, from the peaks in blocks of a few lags."""
@@ -132,6 +151,11 @@ class CoincidentFilters(FilterBank):
         series = torch.fft.ifft(products, size).take_along_dim(index % size, dim=-1)
         power = (series.real.square() + series.imag.square()) * (size * scale[..., None]).square()
         return (index[..., 0] + vertex(power, coincident_peaks(power, step)[1])) * step - peak[:, None]
+
+
+def _inverse(norms: Tensor) -> Tensor:
+    """Zero for a detector that is absent."""
+    return torch.where(norms > 0, 1 / norms, 0)
 
 
 def _geometry(overlaps: Tensor, norms: Tensor, delays: Tensor) -> list[Tensor]:

@@ -96,7 +96,7 @@ def unbounded(parameters: Tensor) -> Tensor:
 
 
 def bounded(coordinates: Tensor) -> Tensor:
-    """The inverse of `unbounded`. The lower bounds of mass and distance, remain to be cut."""
+    """The inverse of `unbounded`. Only the lower bounds of mass and distance, remain to be cut."""
     mass, ratio, spin, rest, distance, time = coordinates.unbind(-1)
     ratio, spin = _RATIO + (1 - _RATIO) * torch.special.ndtr(ratio), _SPIN * spin.tanh()
     chi_2 = torch.lerp(*_second_spins(spin, ratio), torch.special.ndtr(rest))

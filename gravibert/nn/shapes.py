@@ -39,7 +39,8 @@ class ShapePredictor(nn.Module):
     def fit(self, clean: Tensor, whitening: Tensor) -> None:
         """Each component is divided by the root of its spread, so that the lesser ones count too."""
         self.whitening.copy_(whitening[: len(self.whitening)])
-        self.mean.copy_((shapes := self._shape(clean)).mean(dim=0))
+        shapes = self._shape(clean)
+        self.mean.copy_(shapes.mean(dim=0))
         variances, directions = (
             each[..., -_COMPONENTS:].flip(-1) for each in torch.linalg.eigh(shapes.T.cov())
         )

@@ -55,7 +55,6 @@ class Network:
             raise InputError(f"one to three detectors can be analysed, not {len(names)}")
         sites = [lal.cached_detector_by_prefix[name] for name in names]
         positions = np.array([site.location for site in sites]) / lal.C_SI
-        self.names = tuple(names)
         self.axes = _baseline_axes(positions)
         self.positions = positions @ self.axes.T
         tensors = self.axes @ np.array([site.response for site in sites]) @ self.axes.T
@@ -67,6 +66,14 @@ class Network:
         products = across[_PAIRS[0]] * across[_PAIRS[1]]
         patterns = np.tensordot(self._tensors.astype(across.dtype), products, 1)
         return patterns, np.tensordot(-self.positions.astype(towards.dtype), towards, 1)
+
+    def gains(
+        self, direction: Direction, psi: np.ndarray, cos_tilt: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The complex factor on the face-on waveform, and the delay, a row a detector."""
+        patterns, delays = self.response(direction)
+        right, left = mode_amplitudes(cos_tilt, psi)
+        return patterns * right + patterns.conj() * left, delays
 
     def from_equatorial(
         self, ra: np.ndarray, dec: np.ndarray, psi: np.ndarray, gps: np.ndarray

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from gravibert.physics.detectors import EARTH_RADIUS_SECONDS, Direction, Network, mode_amplitudes
+from gravibert.physics.detectors import EARTH_RADIUS_SECONDS, Direction, Network
 from gravibert.physics.templates import REFERENCE_DISTANCE, Parameters, Templates
 
 TIME_STEP = 1 / 4096
@@ -39,13 +39,23 @@ class Segment:
         return 4 / self.duration / self.psd
 
     @property
+    def whitening(self) -> np.ndarray:
+        """The filter that leaves noise with unit variance in its real and imaginary parts."""
+        return np.sqrt(self.weights)
+
+    @property
+    def bins(self) -> np.ndarray:
+        """Where the frequencies lie in a whole spectrum."""
+        return np.round(self.frequencies * self.duration).astype(int)
+
+    @property
     def noise_log_likelihood(self) -> float:
         """`-<d|d> / 2`."""
         return -(self.optimal_snr(self.strain) ** 2) / 2
 
     def optimal_snr(self, signal: np.ndarray) -> float:
         """`sqrt(<h|h>)` over the network."""
-        return float(np.linalg.norm(signal * np.sqrt(self.weights)))
+        return float(np.linalg.norm(signal * self.whitening))
 
     def most_sensitive_first(self) -> "Segment":
         """Timing is best measured along the first baseline. The order of the files then changes nothing."""
@@ -55,6 +65,11 @@ class Segment:
         """These detectors' data."""
         detectors = tuple(self.detectors[row] for row in rows)
         return replace(self, detectors=detectors, strain=self.strain[rows], psd=self.psd[rows])
+
+
+def log_likelihood_ratio(amplitude: np.ndarray, dh: np.ndarray, hh: np.ndarray) -> np.ndarray:
+    """`ln L` of a template with these overlaps, once it is multiplied by `amplitude`."""
+    return (amplitude * dh).real - np.abs(amplitude) ** 2 * hh / 2
 
 
 class Projector:
@@ -68,7 +83,7 @@ class Projector:
     def signal(self, source: dict[str, float]) -> np.ndarray:
         """One source's strain in each detector, in the layout of the segment's."""
         parameters = {name: np.array([value]) for name, value in source.items()}
-        gains, delays = self.gains(*self.orientation(parameters), parameters["theta_jn"])
+        gains, delays = self.gains(parameters)
         arrival = parameters["geocent_time"] - self.segment.start_time + delays
         waveform = self.templates.exact(parameters)
         shift = np.exp(-2j * np.pi * self.segment.frequencies * arrival)
@@ -80,13 +95,8 @@ class Projector:
             *(parameters[name] for name in ("ra", "dec", "psi", "geocent_time"))
         )
 
-    def gains(
-        self, direction: Direction, psi: np.ndarray, theta_jn: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The complex factor on the face-on waveform, and the delay, a row a detector."""
-        patterns, delays = self.network.response(direction)
-        right, left = mode_amplitudes(np.cos(theta_jn), psi)
-        return patterns * right + patterns.conj() * left, delays
+    def gains(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
+        return self.network.gains(*self.orientation(parameters), np.cos(parameters["theta_jn"]))
 
     def amplitude(self, parameters: Parameters) -> np.ndarray:
         """The complex factor that distance and phase put on a template."""
@@ -118,13 +128,11 @@ class Likelihood(Projector):
 
     def __call__(self, parameters: Parameters) -> np.ndarray:
         """`ln L` with nothing marginalised, for all eleven parameters."""
-        dh, hh = self.overlaps(parameters)
-        amplitude = self.amplitude(parameters)
-        return (amplitude * dh).real - np.abs(amplitude) ** 2 * hh / 2
+        return log_likelihood_ratio(self.amplitude(parameters), *self.overlaps(parameters))
 
     def overlaps(self, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
         """Complex `<d|h>` and `<h|h>` at zero phase and the reference distance."""
-        gains, delays = self.gains(*self.orientation(parameters), parameters["theta_jn"])
+        gains, delays = self.gains(parameters)
         arrivals = parameters["geocent_time"] - self.segment.start_time + delays
         if arrivals.min() < self.times[0] or arrivals.max() > self.times[-1]:
             raise ValueError("geocent_time lies outside the likelihood's window")

@@ -20,6 +20,7 @@ from gravibert.physics.templates import Parameters
 _CARRIER = 100.0
 """Overlaps are interpolated in time with this frequency, in Hz, taken out."""
 _FEWEST_DRAWS, _MOST_DRAWS = 256, 16384
+_USEFUL_DRAWS = 6
 _DRAWS_PER_BATCH = 16384
 _RELEVANT_DEPTH = 8.0
 
@@ -29,7 +30,7 @@ class MarginalLikelihood:
 
     If the source's direction is known, give it as `sky`, in the network's frame.
     The number of draws a template follows the event: it is doubled or halved between batches
-    to keep about `effective_draws` of them useful near the highest `ln L` seen. Relative
+    to keep about six of them useful near the highest `ln L` seen. Relative
     variance is at most one over that number.
     """
 
@@ -39,12 +40,11 @@ class MarginalLikelihood:
         distance_phase: DistancePhase,
         rng: np.random.Generator,
         sky: Direction | None = None,
-        effective_draws: float = 6,
     ) -> None:
         self.likelihood, self.distance_phase = likelihood, distance_phase
         self.draws = _FEWEST_DRAWS
         self._draw_arrivals = draw_arrivals if sky is None else partial(draw_arrivals_from, sky)
-        self._rng, self._target = rng, effective_draws
+        self._rng = rng
         self._best, self._recent = -np.inf, list[float]()
         self._sobol = qmc.Sobol(5, seed=rng).random(_MOST_DRAWS).T.astype(np.float32, order="C")
         steps = np.arange(len(likelihood.times))
@@ -103,9 +103,9 @@ class MarginalLikelihood:
         self._recent.extend(effective[log_likelihood > self._best - _RELEVANT_DEPTH])
         if len(self._recent) >= 32:
             typical, self._recent = hmean(self._recent), []
-            if typical < self._target:
+            if typical < _USEFUL_DRAWS:
                 self.draws = min(2 * self.draws, _MOST_DRAWS)
-            elif typical > 2.2 * self._target:
+            elif typical > 2.2 * _USEFUL_DRAWS:
                 self.draws = max(self.draws // 2, _FEWEST_DRAWS)
 
     def _on_the_sky(self, drawn: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -37,11 +37,11 @@ def write_event_report(
     summary: Mapping[str, Any],
     samples: pd.DataFrame | None,
     segment: Segment,
-    best_fit: np.ndarray,
+    best_fit: np.ndarray | None,
 ) -> None:
     truth = summary["injection"] or {}
     kind = "Injection" if truth else "Event"
-    verified = "cycles" in summary  # by FLEX, or at least tried
+    from_flex = "cycles" in summary
     write_page(
         path,
         "event.html",
@@ -49,10 +49,10 @@ def write_event_report(
         summary=summary,
         rows=interval_rows(summary) if "parameters" in summary else [],
         corner=None if samples is None else corner_figure(samples, truth),
-        sky=sky_figure(samples, truth) if verified else None,
+        sky=sky_figure(samples, truth) if from_flex else None,
         strain=strain_figure(segment, best_fit, summary["gps"]),
         cycles=cycles_figure(summary["cycles"], summary["settings"]["flex"]["min_ess_fraction"])
-        if verified
+        if from_flex
         else None,
         settings=yaml.safe_dump(summary["settings"], sort_keys=False),
     )

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from gravibert.physics.likelihood import Segment
+from gravibert.report.figures import BLUE, GREY, ORANGE
 
-_BLUE, _ORANGE, _GREY = "#1f5fa8", "#d9641e", "#9aa3ad"
 _LABELS = {
     "chirp_mass": r"$\mathcal{M}^\mathrm{det}\ [M_\odot]$",
     "mass_ratio": "$q$",
@@ -33,8 +33,8 @@ def corner_figure(samples: pd.DataFrame, truth: Mapping[str, float]) -> Figure |
         fig=Figure(figsize=(9, 9)),
         labels=[_LABELS[name] for name in names],
         truths=[truth.get(name) for name in names],
-        truth_color=_ORANGE,
-        color=_BLUE,
+        truth_color=ORANGE,
+        color=BLUE,
         bins=32,
         smooth=0.9,
         levels=(0.5, 0.9),
@@ -50,9 +50,9 @@ def sky_figure(samples: pd.DataFrame, truth: Mapping[str, float]) -> Figure:
     """Right ascension grows to the left, as on the sky."""
     figure = Figure(figsize=(9, 4.8), layout="constrained")
     axes = figure.add_subplot(projection="mollweide")
-    axes.plot(np.pi - samples["ra"] % (2 * np.pi), samples["dec"], ".", ms=2, alpha=0.25, mew=0, color=_BLUE)
+    axes.plot(np.pi - samples["ra"] % (2 * np.pi), samples["dec"], ".", ms=2, alpha=0.25, mew=0, color=BLUE)
     if truth:
-        axes.plot(np.pi - truth["ra"] % (2 * np.pi), truth["dec"], "+", ms=14, color=_ORANGE)
+        axes.plot(np.pi - truth["ra"] % (2 * np.pi), truth["dec"], "+", ms=14, color=ORANGE)
     hours = np.arange(2, 24, 2)
     axes.set_xticks(np.pi - hours * np.pi / 12, [f"{hour}h" for hour in hours])
     axes.set(xlabel="right ascension", ylabel="declination")
@@ -60,12 +60,11 @@ def sky_figure(samples: pd.DataFrame, truth: Mapping[str, float]) -> Figure:
     return figure
 
 
-def strain_figure(segment: Segment, best_fit: np.ndarray, gps: float) -> Figure:
+def strain_figure(segment: Segment, best_fit: np.ndarray | None, gps: float) -> Figure:
     size = round(segment.duration * _PLOT_RATE)
     spectra = np.zeros((2, len(segment.detectors), size // 2 + 1), complex)
-    spectra[..., np.round(segment.frequencies * segment.duration).astype(int)] = np.array(
-        [segment.strain, best_fit]
-    ) * np.sqrt(segment.weights)
+    spectra[0][:, segment.bins] = segment.strain * segment.whitening
+    spectra[1][:, segment.bins] = 0 if best_fit is None else best_fit * segment.whitening
     data, fit = np.fft.irfft(spectra) * size / (2 * np.sqrt(len(segment.frequencies)))
     times = segment.start_time - gps + np.arange(size) / _PLOT_RATE
     peak = times[np.abs(fit).sum(axis=0).argmax()] if fit.any() else 0.1
@@ -73,9 +72,9 @@ def strain_figure(segment: Segment, best_fit: np.ndarray, gps: float) -> Figure:
     figure = Figure(figsize=(9, 0.6 + 1.8 * len(data)), layout="constrained")
     panels = figure.subplots(len(data), sharex=True, squeeze=False)[:, 0]
     for axes, name, recorded, model in zip(panels, segment.detectors, data, fit, strict=True):
-        axes.plot(times[shown], recorded[shown], color=_GREY, lw=0.8, label="data")
+        axes.plot(times[shown], recorded[shown], color=GREY, lw=0.8, label="data")
         if fit.any():
-            axes.plot(times[shown], model[shown], color=_BLUE, lw=1.6, label="best fit")
+            axes.plot(times[shown], model[shown], color=BLUE, lw=1.6, label="best fit")
         axes.set_ylabel(rf"{name} [$\sigma$]")
         axes.margins(x=0)
     panels[0].legend(loc="upper left", ncols=2)
@@ -86,16 +85,16 @@ def strain_figure(segment: Segment, best_fit: np.ndarray, gps: float) -> Figure:
 def cycles_figure(cycles: Sequence[Mapping[str, Any]], threshold: float) -> Figure:
     figure = Figure(figsize=(6, 3), layout="constrained")
     axes, table = figure.add_subplot(), pd.DataFrame(cycles)
-    axes.plot(table["number"], table["check_ess_fraction"], "o-", color=_BLUE, label="check")
+    axes.plot(table["number"], table["check_ess_fraction"], "o-", color=BLUE, label="check")
     axes.plot(
         table["number"],
         table["confirmed_ess_fraction"].astype(float),
         "x",
         ms=10,
-        color=_ORANGE,
+        color=ORANGE,
         label="fresh draw",
     )
-    axes.axhline(threshold, color=_GREY, ls="--", label="threshold")
+    axes.axhline(threshold, color=GREY, ls="--", label="threshold")
     axes.set(xlabel="cycle", ylabel="ESS / N", ylim=(0, 1.05), xlim=(0.5, len(cycles) + 0.5))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     figure.legend(loc="outside upper center", ncols=3, frameon=False)

@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from gravibert.console import duration, print_table
-from gravibert.files import check_stamp, read_json
+from gravibert.files import read_stamped
 from gravibert.parameters import UNITS
 from gravibert.report import figures
 from gravibert.report.calibration import pp_figure
@@ -24,9 +24,7 @@ _KINDS = {
 
 
 def read_metrics(folder: Path) -> dict[str, Any]:
-    metrics = read_json(folder / "metrics.json")
-    check_stamp(metrics, folder / "metrics.json", "metrics")
-    return metrics
+    return read_stamped(folder / "metrics.json", "metrics")
 
 
 def write_report(path: Path, metrics: dict[str, Any], predictions: Predictions) -> None:

@@ -1,15 +1,14 @@
 """What training will cost on this machine, from timing a few passes."""
 
 import logging
-import time
-from collections.abc import Callable
 from copy import deepcopy
+from timeit import timeit
 
 import numpy as np
 import torch
 
 from gravibert.console import duration
-from gravibert.data.signals import Source
+from gravibert.data.corpus import Corpus
 from gravibert.settings import Train
 from gravibert.tasks.schedule import planned_steps, planned_validations
 from gravibert.tasks.task import Task
@@ -24,7 +23,7 @@ That is long for a CPU. Ctrl-C stops it, and the same command resumes it. Instea
 or add model=compact to this command, or run it on a GPU."""
 
 
-def announce_training(task: Task, dataset: Source, device: torch.device) -> None:
+def announce_training(task: Task, dataset: Corpus, device: torch.device) -> None:
     settings, parameters = task.settings, sum(each.numel() for each in task.parameters())
     where = "CPU" if device.type == "cpu" else "GPU"
     what = f"Training: model '{settings.model.name}' of {parameters:,} parameters, on the {where}"
@@ -42,7 +41,7 @@ def announce_training(task: Task, dataset: Source, device: torch.device) -> None
         log.info(_ADVICE)
 
 
-def workload(settings: Train, dataset: Source) -> tuple[float, float]:
+def workload(settings: Train, dataset: Corpus) -> tuple[float, float]:
     """Training and testing, in units of one signal's training step.
 
     A forward pass is about a third of that, and the encoder, which MC passes repeat, half of a forward pass.
@@ -54,7 +53,7 @@ def workload(settings: Train, dataset: Source) -> tuple[float, float]:
     return (trained + validated / 3) / settings.trainer.devices, counts["test"] * passes / 3
 
 
-def seconds_per_signal(task: Task, dataset: Source, device: torch.device) -> float:
+def seconds_per_signal(task: Task, dataset: Corpus, device: torch.device) -> float:
     """Time forward and backward passes, on more signals until that takes long enough to tell."""
     task, batch_size = deepcopy(task).to(device), task.settings.optim.batch_size
 
@@ -69,12 +68,6 @@ def seconds_per_signal(task: Task, dataset: Source, device: torch.device) -> flo
     while True:
         batch = dataset.stand_in(count).to(task.device)
         step()  # the first of each size chooses kernels
-        if (seconds := _seconds(step)) > 0.1 or count >= batch_size:
+        if (seconds := timeit(step, number=1)) > 0.1 or count >= batch_size:
             return seconds / count
         count = min(4 * count, batch_size)
-
-
-def _seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start

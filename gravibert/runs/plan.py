@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from gravibert.checkpoint import Checkpoint, read_checkpoint, require_regression
-from gravibert.data.signals import Dataset, Source
+from gravibert.data.corpus import Corpus
+from gravibert.data.signals import Dataset
 from gravibert.errors import require
 from gravibert.files import digest, file_digest
 from gravibert.folder import is_finished
@@ -20,14 +21,14 @@ OUTPUTS = "best.ckpt", "last.ckpt", "predictions.h5", "report.html", "metrics.js
 @dataclass(frozen=True)
 class Plan:
     kind: str  # scratch, finetune, evaluate, or any other task
-    dataset: Source
+    dataset: Corpus
     parent: Checkpoint | None  # what it starts from, or scores
     record: dict[str, Any]  # the settings that can change the result, and the content of its input files
     folder: Path
     finished: bool
 
 
-def data_set(settings: Data) -> Source:
+def data_set(settings: Data) -> Corpus:
     if settings.observing is None:
         return Dataset(settings)
     from gravibert.data.observations import Observations  # which needs LAL, as a cached data set does not
@@ -67,7 +68,7 @@ def plan_evaluation(settings: Evaluate) -> Plan:
     return _plan("evaluate", checkpoint.model.name, resolved, dataset, checkpoint)
 
 
-def _plan(kind: str, model: str, settings: Scoring, dataset: Source, parent: Checkpoint | None) -> Plan:
+def _plan(kind: str, model: str, settings: Scoring, dataset: Corpus, parent: Checkpoint | None) -> Plan:
     data = dataset.settings
     inputs: dict[str, Any] = {"detector": dataset.curve_digest}
     if parent is not None:

@@ -4,10 +4,12 @@ import shlex
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 
 from gravibert.checkpoint import Checkpoint
+from gravibert.data.corpus import Corpus
 from gravibert.data.population import split
-from gravibert.data.signals import Dataset, Source
+from gravibert.data.signals import Dataset
 from gravibert.errors import require
 from gravibert.files import digest, file_digest, read_json, write_text
 from gravibert.folder import differences, read_settings
@@ -44,7 +46,7 @@ def check_backbone(checkpoint: Checkpoint, settings: Train) -> None:
     )
 
 
-def check_unseen(checkpoint: Checkpoint, dataset: Source) -> None:
+def check_unseen(checkpoint: Checkpoint, dataset: Corpus) -> None:
     """Refuse a test set that the checkpoint was trained on, as another grid or seed would make."""
     if isinstance(dataset, Dataset) and checkpoint.protocol != dataset.settings.protocol:
         tested = {row.tobytes() for row in dataset.store.parts["test"]}
@@ -61,33 +63,32 @@ def _shape(model: Model, protocol: Protocol) -> dict[str, object]:
         "samples": protocol.samples,
         "name": model.matched and protocol.name,
     }
-    return {"model": _backbone(model), "protocol": window}
+    return {"model": _backbone(asdict(model)), "protocol": window}
 
 
-def _backbone(model: Model) -> dict[str, object]:
-    return {key: value for key, value in asdict(model).items() if key not in _HEAD}
+def _backbone(model: dict[str, Any]) -> dict[str, object]:
+    return {key: value for key, value in model.items() if key not in _HEAD}
 
 
 def _shelf(settings: Train) -> Path:
-    data = (
-        file_digest(find_curve(settings.detector)),
-        approximant_key(settings.approximant),
-        float(settings.snr),
-    )
-    key = digest([_backbone(settings.model), asdict(settings.protocol), asdict(settings.masking), data])
-    return Path(settings.cache_dir).expanduser() / "pretrained" / key
+    return Path(settings.cache_dir).expanduser() / "pretrained" / _identity(_record(settings))
+
+
+def _record(settings: Train) -> dict[str, Any]:
+    """As much of the run's `config.yaml` as `_identity` reads."""
+    inputs = {"detector": file_digest(find_curve(settings.detector))}
+    return asdict(settings) | {"inputs": inputs, "approximant": approximant_key(settings.approximant)}
+
+
+def _identity(record: dict[str, Any]) -> str:
+    data = record["inputs"]["detector"], record["approximant"], float(record["snr"])
+    return digest([_backbone(record["model"]), record["protocol"], record["masking"], data])
 
 
 def _still_holds(run: Path, source: Train) -> bool:
     """A folder may have been emptied and used for another run since it was noted."""
     there = read_settings(run)
-    wanted = (
-        "pretrain",
-        source.snr,
-        file_digest(find_curve(source.detector)),
-        approximant_key(source.approximant),
-    )
-    return (there["task"], there["snr"], there["inputs"]["detector"], there["approximant"]) == wanted
+    return there.get("task") == "pretrain" and _identity(there) == _identity(_record(source))
 
 
 def _command(source: Train, overrides: Sequence[str]) -> str:

@@ -11,7 +11,7 @@ from torch import Tensor
 from gravibert.amortised import Amortised, named
 from gravibert.checkpoint import Checkpoint
 from gravibert.console import track
-from gravibert.data.signals import Part
+from gravibert.data.corpus import Part
 from gravibert.parameters import LEVELS
 from gravibert.report.calibration import p_values
 from gravibert.report.predictions import Predictions
@@ -24,8 +24,9 @@ def predict_posteriors(checkpoint: Checkpoint, signals: Part) -> tuple[Predictio
     model, truths, estimates = Amortised(checkpoint), [], []
     found = islice(_in_range(model, signals), len(signals))
     for seed, (window, source) in enumerate(track(found, "Testing", len(signals))):
-        truths.append(truth := named(source[None, :-1]).loc[0, TESTED])
-        estimates.append(describe(named(model.sample(window[None], _SAMPLES, seed)), truth))
+        draws, _ = model.sample(window[None], _SAMPLES, seed)
+        truths.append(named(source[None, :-1]).loc[0, TESTED])
+        estimates.append(describe(named(draws), truths[-1]))
     predictions = Predictions(
         pd.DataFrame(truths).reset_index(drop=True), pd.DataFrame(estimates), pd.DataFrame()
     )

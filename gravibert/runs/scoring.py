@@ -1,7 +1,7 @@
 """Testing a model, and leaving `predictions.h5`, `report.html` and `metrics.json`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pandas as pd
@@ -9,27 +9,28 @@ import torch
 
 from gravibert.checkpoint import Checkpoint
 from gravibert.console import track
-from gravibert.data.signals import Dataset, Part, Signals, Source
+from gravibert.data.corpus import Corpus, Part
+from gravibert.data.signals import Dataset, Signals
 from gravibert.files import stamp, write_json
 from gravibert.nn.hardware import choose_device
 from gravibert.nn.latents import latent_loss
 from gravibert.parameters import PARAMETERS
 from gravibert.physics import noise
 from gravibert.predictor import Predictor
-from gravibert.report import floor
 from gravibert.report.predictions import Predictions
 from gravibert.report.run import write_report
 from gravibert.report.scores import scores
+from gravibert.runs.floor import cached_medians
 from gravibert.settings import Scoring
 
 if TYPE_CHECKING:  # evaluation starts seconds sooner without Lightning
-    from gravibert.tasks.task import Task
+    from gravibert.tasks.task import LatentTask, Task
 
 _CHUNK = 250
 _LATENTS = [f"latent_{index}" for index in range(4)]  # the channels that are kept for the report
 
 
-def test(task: "Task", best: Checkpoint, dataset: Source) -> tuple[Predictions, dict[str, Any]]:
+def test(task: "Task", best: Checkpoint, dataset: Corpus) -> tuple[Predictions, dict[str, Any]]:
     """The best checkpoint's predictions for the test set, and the scores that only its task has."""
     if task.settings.task == "regress":
         return predict(Predictor(best, task.settings.trainer), dataset, task.settings)
@@ -38,10 +39,10 @@ def test(task: "Task", best: Checkpoint, dataset: Source) -> tuple[Predictions, 
 
         return predict_posteriors(best, dataset.open("test"))
     best.restore(task.network)
-    return predict_latents(task, dataset.open("test"))
+    return predict_latents(cast("LatentTask", task), dataset.open("test"))
 
 
-def predict(predictor: Predictor, dataset: Source, settings: Scoring) -> tuple[Predictions, dict[str, Any]]:
+def predict(predictor: Predictor, dataset: Corpus, settings: Scoring) -> tuple[Predictions, dict[str, Any]]:
     assert isinstance(dataset, Dataset)
     signals = dataset.open("test")
     chunks = signals.chunks(_CHUNK)
@@ -50,15 +51,13 @@ def predict(predictor: Predictor, dataset: Source, settings: Scoring) -> tuple[P
         for rows in track(chunks, "Testing", len(chunks))
     ]
     truth = pd.DataFrame(signals.parameters.double().numpy(), columns=list(PARAMETERS))
-    medians = (
-        floor.cached_medians(dataset, min(settings.floor_size, len(signals))) if settings.floor else None
-    )
+    medians = cached_medians(dataset, min(settings.floor_size, len(signals))) if settings.floor else None
     predictions = Predictions(truth, pd.concat(frames, ignore_index=True), _example(signals), medians)
     errors = (predictions.estimate[truth.columns] - truth) / predictor.network.scaler.span.tolist()
     return predictions, {"scaled_mse": float((errors**2).to_numpy().mean())}
 
 
-def predict_latents(task: Any, signals: Part) -> tuple[Predictions, dict[str, Any]]:
+def predict_latents(task: "LatentTask", signals: Part) -> tuple[Predictions, dict[str, Any]]:
     task.to(choose_device(task.settings.trainer.accelerator)).eval()
     losses, counts, kept = [], [], []
     with torch.inference_mode(), task.autocast():
@@ -92,12 +91,12 @@ def _example(signals: Part) -> pd.DataFrame:
 def finish(
     folder: Path,
     predictions: Predictions,
-    losses: dict[str, Any],
+    task_scores: dict[str, Any],
     facts: dict[str, Any],
     record: dict[str, Any],
 ) -> dict[str, Any]:
     """Write the three outputs. `metrics.json` comes last, and marks the run as finished."""
-    test = scores(predictions) | losses
+    test = scores(predictions) | task_scores
     metrics = (
         stamp("metrics")
         | {"protocol": record["protocol"]["name"], "test": test}

@@ -8,10 +8,11 @@ from pathlib import Path
 from joblib import cpu_count
 
 from gravibert.console import duration
+from gravibert.data.corpus import Corpus
+from gravibert.data.floor import bank_parts
 from gravibert.data.placement import place
-from gravibert.data.signals import Dataset, Source
+from gravibert.data.signals import Dataset
 from gravibert.physics.waveforms import Binary, lal_name
-from gravibert.report.floor import bank_parts
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ def simulate(dataset: Dataset, parts: Sequence[str], floor: bool) -> Path:
     return dataset.store.folder
 
 
-def announce_simulation(dataset: Source, parts: Sequence[str], floor: bool) -> None:
+def announce_simulation(dataset: Corpus, parts: Sequence[str], floor: bool) -> None:
     """Say how long the missing waveforms will take. An approximant that cannot make them fails here."""
     if not isinstance(dataset, Dataset):
         return

@@ -23,12 +23,15 @@ def choose_mode(requested: str) -> str:
     import wandb
     from requests.utils import get_netrc_auth
 
-    stored = wandb.Settings(silent=True)
+    folder = Path(os.environ.get("WANDB_CONFIG_DIR", "~/.config/wandb")).expanduser()
+    stored = wandb.Settings(silent=True, settings_system=str(folder / "settings"))
+    default = stored.base_url
     stored.update_from_system_settings()
     if (mode := os.environ.get("WANDB_MODE", stored.mode)) in ("offline", "dryrun", "disabled"):
         return mode.replace("dryrun", "offline")
     server = os.environ.get("WANDB_BASE_URL", stored.base_url)
-    return "online" if os.environ.get("WANDB_API_KEY") or get_netrc_auth(server) else "offline"
+    servers = [server, "https://api.wandb.ai"] if server == default else [server]  # W&B takes either's key
+    return "online" if os.environ.get("WANDB_API_KEY") or any(map(get_netrc_auth, servers)) else "offline"
 
 
 @contextmanager

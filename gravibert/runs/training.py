@@ -17,8 +17,8 @@ from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch.multiprocessing import ProcessRaisedException
 
 from gravibert.checkpoint import Checkpoint, read_checkpoint
+from gravibert.data.corpus import PARTS, Corpus
 from gravibert.data.module import StrainDataModule
-from gravibert.data.signals import PARTS, Source
 from gravibert.errors import GravibertError, require
 from gravibert.folder import claim
 from gravibert.nn.hardware import choose_device, memory_advice
@@ -92,12 +92,13 @@ def _pretrain_first(settings: Train, folder: Path, device: torch.device) -> Chec
 
 
 def _fit(
-    task: Task, dataset: Source, parent: Checkpoint | None, folder: Path, device: torch.device, run: Any
+    task: Task, dataset: Corpus, parent: Checkpoint | None, folder: Path, device: torch.device, run: Any
 ) -> Checkpoint:
     """Train to the end, and return the last checkpoint."""
     settings, last, start = task.settings, folder / "last.ckpt", time.monotonic()
     if last.exists():
-        if (progress := _progress(stopped := read_checkpoint(last))).fraction == 1:
+        stopped = read_checkpoint(last)
+        if (progress := _progress(stopped)).fraction == 1:
             return stopped
         log.info("Resuming at %.0f%%", 100 * progress.fraction)
     else:
@@ -159,7 +160,7 @@ def _progress(last: Checkpoint) -> Progress:
     return Progress(**last.content["callbacks"]["Schedule"])
 
 
-def _score(task: Task, dataset: Source, folder: Path, last: Checkpoint) -> dict[str, Any]:
+def _score(task: Task, dataset: Corpus, folder: Path, last: Checkpoint) -> dict[str, Any]:
     """Test the run's best checkpoint."""
     best, progress, steps = read_checkpoint(folder), _progress(last), last.content["global_step"]
     facts = last.content["trained_with"] | {

@@ -4,14 +4,13 @@ from typing import Any
 
 from torch import Tensor
 
-from gravibert.data.signals import Batch, Part
-from gravibert.nn.latents import latent_loss
+from gravibert.data.corpus import Batch, Part
 from gravibert.nn.shapes import ShapePredictor
 from gravibert.settings import Train
-from gravibert.tasks.task import EXAMPLES, Task
+from gravibert.tasks.task import EXAMPLES, LatentTask
 
 
-class Denoising(Task):
+class Denoising(LatentTask):
     network: ShapePredictor
 
     def __init__(self, settings: Train, record: dict[str, Any] | None = None) -> None:
@@ -24,6 +23,3 @@ class Denoising(Task):
 
     def latents(self, batch: Batch) -> tuple[Tensor, Tensor]:
         return self.network(batch.strain, batch.clean)
-
-    def loss(self, batch: Batch) -> Tensor:
-        return latent_loss(*self.latents(batch))

@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from gravibert.data.corpus import Batch
 from gravibert.data.mergers import log_tilt
-from gravibert.data.signals import Batch
 from gravibert.nn.coincident import Trigger
 from gravibert.nn.flow import PosteriorNetwork
 from gravibert.settings import Train

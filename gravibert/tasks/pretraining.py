@@ -7,17 +7,17 @@ import numpy as np
 from torch import Tensor
 from torchmetrics import MeanMetric
 
-from gravibert.data.signals import Batch
+from gravibert.data.corpus import Batch
 from gravibert.errors import GravibertError
 from gravibert.nn.latents import LatentPredictor, latent_loss
 from gravibert.nn.masking import hidden_spans
 from gravibert.settings import Train
-from gravibert.tasks.task import Task
+from gravibert.tasks.task import LatentTask
 
 COLLAPSED_VARIANCE = 1e-4  # untrained targets have 0.01 to 1
 
 
-class Pretraining(Task):
+class Pretraining(LatentTask):
     network: LatentPredictor
 
     def __init__(self, settings: Train, record: dict[str, Any] | None = None) -> None:

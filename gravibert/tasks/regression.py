@@ -5,7 +5,8 @@ from typing import Any
 from torch import Tensor
 from torchmetrics import CatMetric
 
-from gravibert.data.signals import Batch, Part, Signals
+from gravibert.data.corpus import Batch, Part
+from gravibert.data.signals import Signals
 from gravibert.metrics import accuracy
 from gravibert.nn.regressor import Regressor
 from gravibert.parameters import PARAMETERS

@@ -1,5 +1,7 @@
 """What all tasks share: the optimiser step, validation loss and the checkpoint's stamp."""
 
+import math
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -8,17 +10,18 @@ from lightning import LightningModule
 from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
-from gravibert.data.signals import Batch, Part
+from gravibert.data.corpus import Batch, Part
 from gravibert.files import stamp
 from gravibert.nn.backbone import Backbone
 from gravibert.nn.hardware import autocast, choose_device, describe, signals_per_pass
+from gravibert.nn.latents import latent_loss
 from gravibert.settings import Train, essential
 from gravibert.tasks.optim import make_optimizer, resolved
 
 EXAMPLES = 4000  # training signals that a front end is fitted to
 
 
-class Task(LightningModule):
+class Task(LightningModule, ABC):
     """A subclass sets `network`, which has a `backbone`, and defines `loss`."""
 
     network: nn.Module
@@ -36,8 +39,8 @@ class Task(LightningModule):
         assert isinstance(self.network.backbone, Backbone)
         return self.network.backbone
 
-    def loss(self, batch: Batch) -> Tensor:
-        raise NotImplementedError
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor: ...
 
     def adapt(self, training: Part, from_scratch: bool) -> None:
         """Fit the preprocessing to the training part."""
@@ -51,7 +54,7 @@ class Task(LightningModule):
 
     def passes(self, batch: Batch) -> list[Batch]:
         """The batch in even parts that fit in memory."""
-        return batch.split(-(-len(batch.strain) // self._pass_size()))
+        return batch.split(math.ceil(len(batch.strain) / self._pass_size()))
 
     def _pass_size(self) -> int:
         return signals_per_pass(self.settings.trainer, self.backbone.extractor.tokens, training=True)
@@ -104,3 +107,14 @@ class Task(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.optim = replace(self.optim, name=checkpoint["trained_with"]["optimizer"])  # on any hardware
+
+
+class LatentTask(Task):
+    """Pretraining: the network predicts vectors that it, or the data set, also supplies."""
+
+    @abstractmethod
+    def latents(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The predicted vectors and their targets."""
+
+    def loss(self, batch: Batch) -> Tensor:
+        return latent_loss(*self.latents(batch))

@@ -47,7 +47,7 @@ def from_bilby():
     """Draws from `infer`'s prior that are at least as loud as the faintest that is simulated."""
     priors, rng, projector = event_priors(GPS), np.random.default_rng(0), Projector(SILENCE, "IMRPhenomD", 15)
     draws = {name: priors[name].rescale(rng.random(12_000)) for name in PARAMETERS}
-    gains, _ = projector.gains(*projector.orientation(draws), draws["theta_jn"])
+    gains, _ = projector.gains(draws)
     power = SILENCE.weights @ projector.templates.interpolation @ np.abs(projector.templates(draws).T) ** 2
     snr = np.abs(projector.amplitude(draws)) * np.sqrt(np.sum(np.abs(gains) ** 2 * power, axis=0))
     draws |= derived(draws) | {"geocent_time": draws["geocent_time"] - GPS}
@@ -79,10 +79,7 @@ def test_a_simulated_window_is_that_of_infers_injection(monkeypatch):
         {"ra": 1.0, "dec": 0.3, "psi": 0.5, "theta_jn": 0.8},
     )
     place = {name: np.array([value]) for name, value in (angles | {"geocent_time": GPS}).items()}
-    gains, delays = (
-        each.T.repeat(module._ORIENTATIONS, axis=0)
-        for each in projector.gains(*projector.orientation(place), place["theta_jn"])
-    )
+    gains, delays = (each.T.repeat(module._ORIENTATIONS, axis=0) for each in projector.gains(place))
     signals = Mergers("train", 50, Design(Observing()), SETTINGS)
     signals._orientations = gains, delays
     batch = signals.batch(np.arange(8))

@@ -10,7 +10,8 @@ from gwpy.timeseries import TimeSeries
 from scipy import signal
 
 from gravibert.data.segment import Layout, make_segment
-from gravibert.data.strain import Strain, read_strain, read_strains
+from gravibert.data.strain import Strain
+from gravibert.data.strain_files import read_strain, read_strains
 from gravibert.errors import InputError
 from gravibert.physics.curves import Curve
 

@@ -140,7 +140,7 @@ def test_the_marginal_likelihood_agrees_with_a_direct_sum_over_the_prior(simulat
     )
     draws["geocent_time"] = 1e9 + rng.uniform(-0.03, 0.03, 400_000)
     waveform = likelihood.templates(at_true_masses(event, 1))
-    gains, delays = likelihood.gains(*likelihood.orientation(draws), draws["theta_jn"])
+    gains, delays = likelihood.gains(draws)
     arrivals = draws["geocent_time"] - event.segment.start_time + delays
     series = likelihood.filters @ waveform[0]
     dh = sum(g * np.interp(t, likelihood.times, z) for g, t, z in zip(gains, arrivals, series, strict=True))

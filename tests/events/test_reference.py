@@ -6,7 +6,7 @@ import pytest
 from scipy.special import logsumexp
 
 from experiments.flex.gw150914 import GPS, Reference
-from gravibert.data.strain import read_strains
+from gravibert.data.strain_files import read_strains
 from gravibert.events.analysis import analyse
 from gravibert.events.inputs import load_event
 from gravibert.events.model import PARAMETERS, build_model

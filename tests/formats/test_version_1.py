@@ -19,10 +19,10 @@ from gravibert.errors import InputError
 from gravibert.events.run import infer
 from gravibert.events.settings import Infer
 from gravibert.flex import Surrogate
-from gravibert.report.floor import cached_medians
 from gravibert.report.paper.results import Results
 from gravibert.report.predictions import Predictions
 from gravibert.report.run import read_metrics
+from gravibert.runs.floor import cached_medians
 from gravibert.runs.plan import plan_training
 from gravibert.runs.publishing import publish
 from gravibert.runs.training import train

@@ -7,7 +7,7 @@ from gwpy.timeseries import TimeSeries
 
 from gravibert.checkpoint import read_checkpoint
 from gravibert.cli import compose
-from gravibert.data.signals import Batch
+from gravibert.data.corpus import Batch
 from gravibert.errors import InputError
 from gravibert.events.prediction import load_network
 from gravibert.nn.flow import bounded, unbounded
@@ -59,10 +59,10 @@ def test_it_learns_and_reports_its_calibration(folder):
 def test_samples_lie_in_the_prior_and_follow_the_seed(folder, tiny):
     network, window = load_network(folder), data_set(tiny()).open("val").batch(np.arange(1)).strain
     low, high = torch.tensor(list(BOUNDS.values())).T
-    samples = network.sample(window, 500)
+    samples, _ = network.sample(window, 500)
     assert samples.shape == (500, 6) and ((low <= samples) & (samples <= high)).all()
-    assert torch.equal(samples, network.sample(window, 500))
-    assert not torch.equal(samples, network.sample(window, 500, seed=1))
+    assert torch.equal(samples, network.sample(window, 500)[0])
+    assert not torch.equal(samples, network.sample(window, 500, seed=1)[0])
 
 
 def test_the_flows_coordinates_cover_the_prior_once():
@@ -98,7 +98,8 @@ def test_real_strain_pretrains_the_network(tiny, recordings):
     [
         ("task=regress", "under protocol=lvk, task must be"),
         ("model=fast", "needs model=lvk"),
-        ("protocol.samples=2048", "fixed window"),
+        ("protocol.samples=2048", "protocol.samples is fixed"),
+        ("protocol.mass_min=30", "protocol.mass_min is fixed"),
         ("observing.strain_dir=here", "no labels"),
         ("task=pretrain observing.strain_dir=nowhere", "no strain file in nowhere"),
         ("approximant=IMRPhenomXPHM", "not an aligned-spin model"),

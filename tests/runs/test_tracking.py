@@ -3,6 +3,7 @@ import sys
 
 import psutil
 import pytest
+import wandb
 
 from gravibert.runs.tracking import choose_mode
 
@@ -30,8 +31,9 @@ def test_a_key_takes_them_online_unless_told_otherwise(monkeypatch):
     assert choose_mode("auto") == "offline"
 
 
-def test_wandb_login_counts_as_a_key(tmp_path):
-    (tmp_path / "netrc").write_text(f"machine api.wandb.ai login user password {'0' * 40}\n")
+@pytest.mark.parametrize("server", ["https://api.wandb.ai", wandb.Settings().base_url])
+def test_wandb_login_counts_as_a_key(tmp_path, server):
+    (tmp_path / "netrc").write_text(f"machine {server.split('//')[1]} login user password {'0' * 40}\n")
     assert choose_mode("auto") == "online"
 
 

@@ -7,12 +7,13 @@ from pycbc.psd import from_txt
 from pycbc.types import TimeSeries
 from scipy.special import i0e, softmax
 
+from gravibert.data import floor
 from gravibert.errors import InputError
 from gravibert.physics.curves import find_curve
 from gravibert.physics.padding import unpadded_lengths
-from gravibert.report import floor
 from gravibert.report.predictions import Predictions
 from gravibert.report.scores import scores
+from gravibert.runs import floor as cache
 from gravibert.settings import Protocol
 
 PSD = from_txt(str(find_curve("ET_B")), 2049, 1.0, 15.0, is_asd_file=True)
@@ -67,10 +68,10 @@ def test_a_continuous_priors_bank_lacks_the_test_signals():
 
 
 def test_the_floor_is_computed_once(dataset, monkeypatch):
-    first = floor.cached_medians(dataset(snr=11.0), 4)
-    monkeypatch.setattr(floor, "posterior_medians", lambda *_: torch.zeros(3, 4, 4))
-    np.testing.assert_array_equal(floor.cached_medians(dataset(snr=11.0), 4), first)
-    assert not floor.cached_medians(dataset(snr=11.0, detector="AdV"), 4).any()
+    first = cache.cached_medians(dataset(snr=11.0), 4)
+    monkeypatch.setattr(cache, "posterior_medians", lambda *_: torch.zeros(3, 4, 4))
+    np.testing.assert_array_equal(cache.cached_medians(dataset(snr=11.0), 4), first)
+    assert not cache.cached_medians(dataset(snr=11.0, detector="AdV"), 4).any()
 
 
 def test_scores_of_gaussian_errors_have_their_closed_forms():

@@ -4,26 +4,21 @@ A bank of waveforms stands for the prior. At a fixed SNR rho, the likelihood of 
 exp(rho Re<h|d>); with phase and time marginalised it is sum_t I0(rho |<h|d>(t)|).
 """
 
-import logging
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import h5py
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from gravibert.console import track
-from gravibert.data.signals import PARTS, Dataset, Rows, Signals
-from gravibert.errors import InputError, require
-from gravibert.files import buffered, check_stamp, digest, stamp
+from gravibert.data.corpus import PARTS, Rows
+from gravibert.data.signals import Dataset, Signals
+from gravibert.errors import require
 from gravibert.physics import noise
 from gravibert.physics.padding import unpadded_lengths
 from gravibert.settings import Protocol
-
-log = logging.getLogger(__name__)
 
 _NEGLIGIBLE = 14.0  # in ln L below the best
 _LN_L_ERROR = 0.02  # that compressing the bank may cause, rms
@@ -44,37 +39,15 @@ def whole(dataset: Dataset) -> Dataset:
     return Dataset(replace(dataset.settings, size="all", val_size="all", test_size="all"))
 
 
-def cached_medians(dataset: Dataset, count: int) -> NDArray[np.float32]:
-    """`posterior_medians` of the first test signals, computed once for each detector, approximant and SNR."""
-    key = digest([dataset.store.settings, dataset.curve_digest, dataset.settings.snr, count])
-    path = dataset.store.folder / f"floor-{key}.h5"
-    if not path.exists():
-        log.info("Computing the Bayes floor on %d test signals", count)
-        medians = posterior_medians(dataset, dataset.open("test").batch(np.arange(count)).strain)
-        with buffered(path) as buffer, h5py.File(buffer, "w") as file:
-            file.attrs.update(stamp("floor"), snr=dataset.settings.snr, detector=dataset.settings.detector)
-            file["medians"] = medians.numpy()
-    try:
-        with h5py.File(path, locking=False) as file:
-            check_stamp(file.attrs, path, "floor")
-            return file["medians"][:]
-    except (OSError, KeyError):
-        raise InputError(f"{path} is damaged; delete it, and it will be computed again") from None
-
-
-def posterior_medians(dataset: Dataset, strain: Tensor, length_resolution: int = 1) -> Tensor:
+def posterior_medians(dataset: Dataset, strain: Tensor) -> Tensor:
     """`(3, n, 4)`: the medians under the whole bank, its first half and its first quarter.
 
     A grid, being the prior itself, is not thinned: `(1, n, 4)`.
-
-    Under `paper` the unpadded length is known to `length_resolution` samples.
     """
     everything = whole(dataset)
     bank = Bank([everything.open(part) for part in bank_parts(dataset.settings.protocol)])
     padded = dataset.settings.protocol.padded
-    posteriors = (
-        _known_length(bank, strain, length_resolution) if padded else _any_time_and_phase(bank, strain)
-    )
+    posteriors = _known_length(bank, strain) if padded else _any_time_and_phase(bank, strain)
     medians = torch.empty(
         3 if bank.protocol.sampling == "prior" else 1, len(strain), bank.parameters.shape[1]
     )
@@ -106,12 +79,12 @@ class Bank:
 Posteriors = Iterator[tuple[int, Tensor, Tensor]]  # a signal's index, rows of the bank, and their weights
 
 
-def _known_length(bank: Bank, strain: Tensor, resolution: int) -> Posteriors:
+def _known_length(bank: Bank, strain: Tensor) -> Posteriors:
     """Approximate: the noise is taken as stationary, although the padding cuts it off."""
     data = torch.view_as_real(noise.whiten(strain, bank.whitening)).flatten(1)
-    seen = unpadded_lengths(strain).numpy() // resolution
+    seen = unpadded_lengths(strain).numpy()
     for length in np.unique(seen):
-        rows, signals = np.flatnonzero(bank.lengths // resolution == length), np.flatnonzero(seen == length)
+        rows, signals = np.flatnonzero(bank.lengths == length), np.flatnonzero(seen == length)
         ln_l = bank.snr * data[signals] @ torch.view_as_real(bank.templates(rows)).flatten(1).T
         for index, weights in zip(signals, ln_l.double().softmax(dim=1), strict=True):
             yield index, torch.from_numpy(rows), weights
