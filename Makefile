@@ -3,7 +3,7 @@ SEEDS ?= 1
 BIN := .venv/bin
 
 .PHONY: install demo test lint benchmark accuracy reproduce-tables dashboard
-.PHONY: pretraining-study kill-test slurm-test growth
+.PHONY: pretraining-study kill-test slurm-test growth gpu-measurements
 
 install: .venv/.installed
 
@@ -39,6 +39,12 @@ accuracy: install
 pretraining-study: install
 	$(BIN)/python -m experiments.pretraining $(OVERRIDES)
 
+# Every figure that needs a GPU: the network's speed, one cell of Table 4, and what all the tables would cost.
+gpu-measurements: install
+	$(BIN)/python -m experiments.benchmark --compile paper:
+	$(BIN)/python -m gravibert.train +experiment=transfer_lv pretrained=null trainer=gpu
+	$(BIN)/python -m experiments.reproduce --scale paper --plan trainer=gpu
+
 kill-test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m experiments.kills
 
@@ -51,14 +57,21 @@ growth: install
 # DATA holds the open data: events/, noise/, psd/ and reference/GW150914/.
 DATA ?= ../shared/data
 FLEX := OMP_NUM_THREADS=1 $(BIN)/python -m experiments.flex
-.PHONY: flex-benchmark flex-validation
+.PHONY: flex-benchmark flex-validation flex-slow events-table network-validation
 
 flex-benchmark: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmark]'
 	$(FLEX).gw150914 $(DATA) likelihood seeds nessai
 
 flex-validation: install
-	$(FLEX).catalogue $(DATA)
-	$(FLEX).network $(DATA)
 	$(FLEX).limits
 	$(FLEX).injections
+
+flex-slow: install
+	$(FLEX).gw150914 $(DATA) nine published
+
+events-table: install
+	$(FLEX).catalogue $(DATA)
+
+network-validation: install
+	$(BIN)/python -m experiments.network $(DATA)

@@ -17,8 +17,8 @@ hydra:
     template: |
       Score a checkpoint. What you do not set is as in its training.
 
-        python -m gravibert.evaluate checkpoint=F
-        python -m gravibert.evaluate checkpoint=F detector=lv approximant=imrphenomd snr=20 floor=true
+        python -m gravibert.evaluate checkpoint=runs/RUN
+        python -m gravibert.evaluate checkpoint=runs/RUN detector=lv approximant=imrphenomd snr=20 floor=true
 
       == Settings (key=value, section.key=value) ==
 

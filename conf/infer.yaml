@@ -13,8 +13,9 @@ hydra:
     template: |
       The posterior of a black-hole merger, by FLEX, verified against the true likelihood.
 
+        python -m gravibert.infer event=GW150914
         python -m gravibert.infer 'strain=[H1.hdf5,L1.hdf5]' gps=1126259462.4
-        python -m gravibert.infer 'strain=[H1.gwf,L1.gwf]' gps=T 'psd=[H1.txt,L1.txt]' prior=my.prior
+        python -m gravibert.infer 'strain=[H1.gwf,L1.gwf]' gps=1126259462.4 'psd=[H1.txt,L1.txt]' prior=my.prior
         python -m gravibert.infer injection=example injection.snr=30 'detectors=[H1,L1,V1]'
 
       It leaves summary.json, posterior.csv, result.hdf5, surrogate.npz and report.html in run_dir.

@@ -22,6 +22,7 @@ hydra:
         python -m gravibert.train +experiment=quickstart
         python -m gravibert.train +experiment=fast budget_minutes=15 snr=30 floor=true
         python -m gravibert.train -m +experiment=fast detector=et,lv snr=10,30
+        python -m gravibert.train +experiment=posterior_lvk
         python -m gravibert.simulate +experiment=pretrain_et
 
       detector also takes a noise-curve file, and approximant any name in LAL.

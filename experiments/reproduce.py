@@ -102,6 +102,7 @@ def main() -> None:
     )
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--launcher", choices=["basic", "joblib", "slurm", "submitit_local"], default="basic")
+    parser.add_argument("--plan", action="store_true", help="only print what is left to do, and its cost")
     parser.add_argument("overrides", nargs="*", help="Hydra overrides for every job")
     options = parser.parse_args()
     on_gpus = options.launcher == "slurm" or choose_device().type == "cuda"  # a login node has none itself
@@ -112,6 +113,9 @@ def main() -> None:
     try:
         scale = Scale.declared(options.scale or ("paper" if on_gpus else "compact"), options.seeds, for_jobs)
         common = compose("train", Train, *for_jobs)
+        if options.plan:
+            announce(scale.sweeps())
+            return
         results = Path(common.runs_dir, "results", scale.name)
         unfinished = reproduce(scale, results, options.launcher, for_hydra)
         published = Path(__file__).parent / "published.yaml"

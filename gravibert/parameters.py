@@ -21,5 +21,7 @@ BOUNDS = {
     "luminosity_distance": (100, 10_000),
     "geocent_time": (-0.1, 0.1),  # seconds from `gps`
 }
+#: With more than this share of a posterior beyond a bound, what is left inside is no answer.
+PILED_UP = 0.98
 #: The detectors that the posterior network knows.
 DETECTORS = ("H1", "L1", "V1")

@@ -10,6 +10,7 @@ from gravibert.cli import compose
 from gravibert.data.signals import Dataset
 from gravibert.runs.training import train
 from gravibert.settings import Data, Protocol, Train
+from tests.gwosc_mock import gwosc  # noqa: F401, a fixture
 
 os.environ["WANDB_MODE"] = "offline"
 

@@ -1,5 +1,5 @@
 # @package _global_
-# FLEX as its authors ran it (Negri et al., arXiv:2509.17606): nine parameters, a KDE design of 1e5 points,
+# FLEX as its authors ran it (Negri and Samajdar, arXiv:2509.17606): nine parameters, a KDE design of 1e5 points,
 # 700 epochs a cycle on the squared error of L, and eryn. The guard and the fresh draw stay on.
 marginalise: distance_phase
 flex:

@@ -99,7 +99,7 @@ def seeds(reference: Reference) -> None:
 
 
 def nine(reference: Reference) -> None:
-    """The default cycle on the talk's nine parameters."""
+    """The default cycle on the published nine parameters."""
     _flex(reference, "nine", marginalise="distance_phase", seed=1)
 
 

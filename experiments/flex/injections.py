@@ -2,7 +2,7 @@
 
 python -m experiments.flex.injections [--count 100]
 
-The prior is the talk's (chirp mass 20-100), out to 10 Gpc. Networks of two and three detectors at design
+The prior is the authors' (chirp mass 20-100), out to 10 Gpc. Networks of two and three detectors at design
 sensitivity take turns. An injection is kept if a fixed template bank finds a network SNR of 10 in its data.
 That choice looks at the data alone, so it leaves each posterior, and the P-P plot, as they should be.
 """

@@ -1,4 +1,4 @@
-"""Where the talk says FLEX fails: loud signals, broad priors, and other waveforms.
+"""Where its authors say that FLEX fails: loud signals, broad priors, and other waveforms.
 
 python -m experiments.flex.limits
 

@@ -18,6 +18,7 @@ from gravibert.data.corpus import PARTS, Batch, Examples, Part, Rows
 from gravibert.data.window import BAND, DURATION, FREQUENCIES, MERGER, RATE, crop, cut_windows
 from gravibert.parameters import BOUNDS, DETECTORS
 from gravibert.physics import noise
+from gravibert.physics.binaries import draw_binaries, prior_weights
 from gravibert.physics.detectors import Direction, Network
 from gravibert.physics.templates import INTRINSIC, REFERENCE_DISTANCE, Templates, derived
 from gravibert.settings import Data
@@ -80,7 +81,7 @@ class Mergers(Part):
 
     def examples(self, count: int) -> Examples:
         """Sources have `chirp_mass`, `mass_ratio`, `chi_eff` and `luminosity_distance`."""
-        binaries = _binaries(count, np.random.default_rng(self.key))
+        binaries = draw_binaries(count, np.random.default_rng(self.key))
         white = self._on_grid(self._at_nodes(binaries)) * torch.from_numpy(self.observatories.typical)
         white *= noise.phase_ramp(torch.tensor(MERGER), torch.tensor(0.0), _frequencies())
         clean = noise.colour(noise.white_spectrum(crop(white)), self.whitening)
@@ -128,7 +129,7 @@ class Mergers(Part):
             for distance in BOUNDS["luminosity_distance"]
         )
         mass, ratio = intrinsic[binary, :2].T
-        prior = mass**2 * (1 + ratio) ** 0.4 / ratio**1.2  # uniform in the two masses, over `_binaries`
+        prior = prior_weights(mass, ratio)
         odds = prior * reach**3 * (loudest - faintest) * np.exp(self._log_tilt(mass, np.array(7.0)))
         chosen = rng.choice(_CANDIDATES, count, p=odds / odds.sum())
         snr = np.interp(rng.uniform(faintest[chosen], loudest[chosen]), self._fainter, self._snrs)
@@ -139,7 +140,7 @@ class Mergers(Part):
 
     @cached_property
     def _bank(self) -> _Bank:
-        binaries = _binaries(self.binaries, np.random.default_rng((*self.key, 0, 1)))
+        binaries = draw_binaries(self.binaries, np.random.default_rng((*self.key, 0, 1)))
         waveforms, edges = self._at_nodes(binaries), _band_edges()
         middles = self._interpolation[:, (edges[:-1] + edges[1:]) // 2]
         power = (1e23 * waveforms @ middles).square().sum(dim=1).numpy()
@@ -165,13 +166,6 @@ class Mergers(Part):
 
     def _on_grid(self, waveforms: Tensor) -> Tensor:
         return torch.complex(*(1e23 * waveforms @ self._interpolation).mul_(1e-23).unbind(1))
-
-
-def _binaries(count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    """Uniform within the prior's bounds; the chirp mass, in its logarithm."""
-    binaries = {name: rng.uniform(*BOUNDS[name], count) for name in INTRINSIC}
-    low, high = np.log(BOUNDS["chirp_mass"])
-    return binaries | {"chirp_mass": np.exp(rng.uniform(low, high, count))}
 
 
 def _band_edges() -> np.ndarray:

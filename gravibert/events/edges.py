@@ -10,10 +10,8 @@ from scipy.special import expit
 from gravibert.events.model import Model, build_model
 from gravibert.events.priors import constraints
 from gravibert.flex.design import rough_log_evidence
+from gravibert.parameters import PILED_UP
 from gravibert.physics.templates import Parameters
-
-PILED_UP = 0.98
-"""With more than this share of the posterior beyond a bound, what is left inside is no answer."""
 
 _TRACE = 0.02
 _SLIVER = 0.01

@@ -1,7 +1,9 @@
 """Matched filters over a whole segment, for banks of chirps and of glitch-like wavelets."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,6 +41,16 @@ class Fit:
         return float(self.times[self.powers.argmax()])
 
 
+class _Filtered(NamedTuple):
+    """A row for each template; all but the first have a column for each detector."""
+
+    shapes: torch.Tensor
+    series: torch.Tensor
+    norms: torch.Tensor
+    peaks: torch.Tensor
+    steps: torch.Tensor
+
+
 class Filters:
     """A `span` is the range of arrival times that is searched, in seconds from `gps`."""
 
@@ -49,8 +61,14 @@ class Filters:
         self._rows = [DETECTORS.index(name) for name in segment.detectors]
 
     def best_of(self, sources: pd.DataFrame, span: tuple[float, float]) -> Fit:
-        batches = (sources.iloc[start : start + _BATCH] for start in range(0, len(sources), _BATCH))
-        return max((self._best(batch, span) for batch in batches), key=lambda fit: fit.power)
+        return max((self._best(batch, span) for batch in _batches(sources)), key=lambda fit: fit.power)
+
+    def log_likelihoods(self, sources: pd.DataFrame, span: tuple[float, float]) -> np.ndarray:
+        """Rough: at each source's best time and phase, times the volume in which it would be as loud."""
+        filtered = (self._filter(batch, span) for batch in _batches(sources))
+        return torch.cat(
+            [each.peaks.sum(dim=1) / 2 + 3 * each.norms[..., 0].norm(dim=1).log() for each in filtered]
+        ).numpy()
 
     def best_anywhere(self, span: tuple[float, float]) -> Fit:
         """The best of a fixed bank, and then of ever closer neighbours of that."""
@@ -75,22 +93,30 @@ class Filters:
         return self._series(strain, shapes, span)[0].abs().square().amax(dim=(0, 2)).numpy()
 
     def _best(self, sources: pd.DataFrame, span: tuple[float, float]) -> Fit:
-        frequencies = self.segment.frequencies
-        columns = {name: sources[name].to_numpy() for name in INTRINSIC}
-        shapes = self._templates(columns) * (
-            chirp_time(columns["chirp_mass"][:, None], frequencies) < MERGER + 0.5
+        filtered = self._filter(sources, span)
+        best = int(filtered.peaks.sum(dim=1).argmax())
+        shape, series, norms, peaks, steps = (each[best] for each in filtered)
+        times = (round(span[0] / _STEP) + steps.numpy()) * _STEP
+        amplitudes = (series.gather(1, steps[:, None]) / norms).numpy()
+        shifts = np.exp(-2j * np.pi * np.outer(MERGER + times, self.segment.frequencies))
+        return Fit(
+            sources.iloc[best][list(INTRINSIC)].to_dict(),
+            peaks.numpy(),
+            times,
+            amplitudes * shape.numpy() * shifts,
         )
+
+    def _filter(self, sources: pd.DataFrame, span: tuple[float, float]) -> _Filtered:
+        """A template is cut to the part of its chirp that the segment holds."""
+        columns = {name: sources[name].to_numpy() for name in INTRINSIC}
+        inside = chirp_time(columns["chirp_mass"][:, None], self.segment.frequencies) < MERGER + 0.5
+        shapes = self._templates(columns) * inside
         self.waveforms += len(shapes)
         series, norms = self._series(self.segment.strain, shapes, span)
         power = torch.zeros(len(series), len(DETECTORS), series.shape[-1])
         power[:, self._rows] = series.real.square() + series.imag.square()
-        peaks, steps = (each[:, self._rows] for each in coincident_peaks(power, _STEP))
-        best = int(peaks.sum(dim=1).argmax())
-        times = (round(span[0] / _STEP) + steps[best].numpy()[:, None]) * _STEP
-        amplitudes = (series[best].gather(1, steps[best, :, None]) / norms[best]).numpy()
-        signal = amplitudes * shapes[best] * np.exp(-2j * np.pi * frequencies * (MERGER + times))
-        source = {name: float(values[best]) for name, values in columns.items()}
-        return Fit(source, peaks[best].numpy(), times[:, 0], signal)
+        peaks, steps = coincident_peaks(power, _STEP)
+        return _Filtered(torch.from_numpy(shapes), series, norms, peaks[:, self._rows], steps[:, self._rows])
 
     def _series(
         self, strain: np.ndarray, shapes: np.ndarray, span: tuple[float, float]
@@ -105,6 +131,10 @@ class Filters:
         )
         first, last = (round((MERGER + time) / _STEP) for time in span)
         return torch.fft.ifft(products, norm="forward")[..., first : last + 1], norms
+
+
+def _batches(sources: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    return (sources.iloc[start : start + _BATCH] for start in range(0, len(sources), _BATCH))
 
 
 def _bank() -> pd.DataFrame:

@@ -130,7 +130,7 @@ class IntrinsicModel(Model):
 
 
 class ExtrinsicModel(Model):
-    """The talk's nine parameters. The time is that at the first detector, in seconds into the segment.
+    """The published nine parameters. The time is that at the first detector, in seconds into the segment.
 
     An isotropic sky is sampled as zenith and azimuth about the first baseline, any other as `ra` and `dec`.
     """

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from gravibert.data.window import MERGER
 from gravibert.events.filtering import Filters, Fit
-from gravibert.parameters import BOUNDS
+from gravibert.parameters import BOUNDS, PILED_UP
+from gravibert.physics.binaries import draw_binaries, prior_weights
 from gravibert.physics.detectors import EARTH_RADIUS_SECONDS
 from gravibert.physics.distance import DistancePhase
 from gravibert.physics.likelihood import Likelihood, Segment
@@ -28,6 +29,8 @@ _SURROUNDINGS = -0.3, 1.0  # where a merger can be, and still leave a trace in t
 
 _BEYOND = 8.0  # odds of 50 to 1, as for a posterior that piles up in `infer`
 _MISSED = 25.0  # inside the prior, the best of a few samples may lie this far below the very best
+_HEAVY_DRAWS = 1024
+_CUT_SHORT = 0.2  # of the posterior; a smaller share is lost in the scatter of those draws
 _WAVELET = 15.0
 _LEFT_OVER = 6.5**2
 _CONTRADICTED = np.log(0.01)  # a real signal's Bayes factor falls below x with a chance of at most x
@@ -57,10 +60,12 @@ def judge(filters: Filters, samples: pd.DataFrame | None, snr: float, trained: O
     if max(snr, other.power**0.5) < trained.min_snr:
         return Verdict(_unseen(snr, trained))
     answer = other if samples is None else filters.best_of(samples[:CHECKED], _WINDOW)
+    heavier = _share_heavier(filters, answer, other)
     reason = (
         _elsewhere(answer, other)
         or _lighter(answer, other)  # before glitches, since a long chirp leaves bursts too
         or _glitch(filters, answer)
+        or _heavier(answer, other, heavier)
         or _better(answer, other)
         or _unseen(snr, trained)
     )
@@ -69,7 +74,8 @@ def judge(filters: Filters, samples: pd.DataFrame | None, snr: float, trained: O
     loudest, support = filters.segment.detectors[answer.powers.argmax()], _support(filters, answer)
     if support < _CONTRADICTED:
         return Verdict(f"{loudest} holds a glitch, most likely: the others should have seen such a signal")
-    at_bound = other.power > answer.power and not _LIGHTEST <= other.source["chirp_mass"] <= _HEAVIEST
+    outside = other.power > answer.power and not _LIGHTEST <= other.source["chirp_mass"] <= _HEAVIEST
+    at_bound = outside or heavier > _CUT_SHORT
     return Verdict(None, answer.signal, loudest if support < _CONFIRMED else None, at_bound)
 
 
@@ -89,23 +95,40 @@ def _elsewhere(answer: Fit, other: Fit) -> str | None:
 
 def _lighter(answer: Fit, other: Fit) -> str | None:
     if other.power - answer.power > _BEYOND and other.source["chirp_mass"] < _LIGHTEST:
-        return _out_of_range("lighter", answer, other)
+        return _out_of_range("lighter")
     return None
+
+
+def _heavier(answer: Fit, other: Fit, share: float) -> str | None:
+    if share > PILED_UP or (other.power - answer.power > _BEYOND and other.source["chirp_mass"] > _HEAVIEST):
+        return _out_of_range("heavier")
+    return None
+
+
+def _share_heavier(filters: Filters, answer: Fit, other: Fit) -> float:
+    """Roughly how much of the posterior would lie beyond the prior, if that went on to twice its bound.
+
+    Best fits do not tell: little but a heavy binary's ringdown is in band, which the prior's corners mimic.
+    """
+    if max(answer.source["chirp_mass"], other.source["chirp_mass"]) < 0.75 * _HEAVIEST:
+        return 0.0
+    binaries = draw_binaries(_HEAVY_DRAWS, np.random.default_rng(0), (_HEAVIEST / 2, _HEAVIEST * 2))
+    log_weights = filters.log_likelihoods(pd.DataFrame(binaries), _WINDOW)
+    weights = softmax(log_weights + np.log(prior_weights(binaries["chirp_mass"], binaries["mass_ratio"])))
+    return float(weights[binaries["chirp_mass"] > _HEAVIEST].sum())
 
 
 def _better(answer: Fit, other: Fit) -> str | None:
     gain = other.power - answer.power
-    if gain > _BEYOND and other.source["chirp_mass"] > _HEAVIEST:
-        return _out_of_range("heavier", answer, other)
     if gain > min(_BEYOND + 0.05 * other.power, _MISSED):
         return f"the network's answer fits poorly: a matched filter finds {_snrs(answer, other)}; use infer"
     return None
 
 
-def _out_of_range(kind: str, answer: Fit, other: Fit) -> str:
+def _out_of_range(kind: str) -> str:
     return (
         f"the signal is out of range: a {kind} binary, with a chirp mass outside {_LIGHTEST} to {_HEAVIEST},"
-        f" fits better ({_snrs(answer, other)}); use infer with a wider prior"
+        " fits better; use infer with a wider prior"
     )
 
 

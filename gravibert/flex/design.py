@@ -1,6 +1,6 @@
 """The design: a series of proposals that close in on the posterior.
 
-The talk anneals, with KDEs of `prior L^(1/T)` as T falls. That jumps abruptly when a narrow peak
+The published method anneals, with KDEs of `prior L^(1/T)` as T falls. That jumps abruptly when a narrow peak
 stands on a wide plateau, as a loud signal's does, and parts of the peak get lost on the way. The
 default instead follows `prior min(L, cap)` as the cap rises, like nested sampling, with Gaussian
 mixtures. Its weights are bounded, and each stage shrinks the volume by about the same factor.

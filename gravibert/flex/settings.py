@@ -1,4 +1,4 @@
-"""FLEX's settings. The defaults are the fast cycle; `conf/flex/published.yaml` has the talk's."""
+"""FLEX's settings. The defaults are the fast cycle; `conf/flex/published.yaml` has the authors'."""
 
 from dataclasses import dataclass, field, fields
 
@@ -23,7 +23,7 @@ def _check(
 class Design:
     """Where the true likelihood is evaluated before the first training."""
 
-    method: str = "nested"  # or the talk's annealed 'kde'
+    method: str = "nested"  # or the published annealed 'kde'
     prior_calls: int = 3000
     stage_calls: int | None = None  # None: 400, and more beyond four parameters
     calls: int = 150_000  # in all; 'nested' stops once it has resolved the posterior

@@ -17,7 +17,7 @@ _CHUNK = 4096
 
 
 class ResNet(nn.Module):
-    """Fully connected, with GELU. Four blocks of 64 make the talk's network of about 15k parameters."""
+    """Fully connected, with GELU. Four blocks of 64 make the published network of about 15k parameters."""
 
     def __init__(self, inputs: int, width: int, blocks: int) -> None:
         super().__init__()

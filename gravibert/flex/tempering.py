@@ -1,4 +1,4 @@
-"""The talk's sampler: eryn's parallel-tempered ensemble MCMC on the surrogate."""
+"""The published sampler: eryn's parallel-tempered ensemble MCMC on the surrogate."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -39,7 +39,7 @@ def train(
     targets = surrogate.levels.encode(
         np.maximum(archive.log_likelihood, min(deepest, levels.floor - 3 * _UNIT))
     )
-    if training.loss == "linear":  # the talk's weights, which favour sparse regions
+    if training.loss == "linear":  # the published weights, which favour sparse regions
         log_emphasis = (log_prior(archive.latent) - archive.log_proposals) / problem.dimension
     else:
         log_emphasis = -np.log1p(np.minimum(targets, 0) ** 2)
@@ -98,7 +98,7 @@ def _log_error(output: Tensor, target: Tensor) -> Tensor:
 
 
 def _linear_error(output: Tensor, target: Tensor) -> Tensor:
-    """The talk's loss: the squared error of `L` itself."""
+    """The published loss: the squared error of `L` itself."""
     heights = torch.stack([output, target])
     likelihoods = torch.where(heights > 0, heights, heights.clamp(-3.5, 0).sinh()).clamp(max=30).exp()
     return torch.nn.functional.mse_loss(*likelihoods)

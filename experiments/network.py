@@ -1,6 +1,6 @@
 """The shipped network's calibration, refusals and speed, by code that shares no simulation with its training.
 
-    python -m experiments.flex.network DATA [gaussian real noise speed]
+    python -m experiments.network DATA [gaussian real noise speed]
 
 Sources come from bilby's priors and are injected as `infer` injects them. They are kept by their observed
 SNR. Only those with an optimal SNR below 2 are passed over unseen, to save time.
