@@ -32,6 +32,7 @@ class Amortised:
         self.network = PosteriorNetwork(checkpoint.model, checkpoint.protocol, checkpoint.flow)
         checkpoint.restore(self.network)
         self.network.eval().requires_grad_(False)
+        torch.broadcast_shapes((1,), (1,))  # imports sympy, which the first event should not wait for
 
     @torch.inference_mode()
     def search(self, windows: Tensor) -> Trigger:
