@@ -37,6 +37,7 @@ from gravibert.report.calibration import p_values, pp_figure
 from gravibert.runs.ranking import TESTED, describe
 
 GPS, COUNT, CHECKED = 1e9, 1000, 100
+_KINDS = "answered", "no signal", "louder", "glitch", "lighter", "heavier", "out of range", "fits poorly"
 NETWORK = load_network()
 
 Injected = Iterator[tuple[Segment, dict[str, float]]]
@@ -146,7 +147,7 @@ def _calibrate(name: str, streams: list[Injected]) -> pd.DataFrame:
 def _verdicts(segments: list[Segment]) -> Counter[str]:
     """How often `predict` answers, and how often it gives each reason."""
     reasons = (predict(segment, NETWORK).reason or "answered" for segment in segments)
-    return Counter(" ".join(word for word in reason.split()[:5] if word.isalpha()) for reason in reasons)
+    return Counter(next(kind for kind in _KINDS if kind in reason) for reason in reasons)
 
 
 if __name__ == "__main__":

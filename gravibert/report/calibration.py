@@ -22,10 +22,10 @@ def pp_figure(ranks: pd.DataFrame) -> Figure:
         )
     for index, name in enumerate(ranks):
         found = np.mean(ranks[name].to_numpy() <= level[:, None], axis=1)
-        axes.plot(level, found, "-" if index < 10 else "k-", lw=1.2, label=f"{name} ({each[name]:.2f})")
+        axes.plot(level, found, "-" if index < 10 else "k-", lw=1.2, label=f"{name} ({each[name]:.2g})")
     axes.set(
         xlim=(0, 1), ylim=(0, 1), aspect=1, xlabel="credible level", ylabel="share of injections below it"
     )
-    axes.set_title(f"{count:,} injections, combined p = {combined:.2f}")
+    axes.set_title(f"{count:,} injections, combined p = {combined:.2g}")
     figure.legend(loc="outside right center", frameon=False, title="parameter (p)")
     return figure

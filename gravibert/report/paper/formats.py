@@ -65,7 +65,8 @@ def latex(table: Table) -> str:
     ]
     fitted = [r"\begin{adjustbox}{max width=\textwidth}", *body, r"\end{adjustbox}"]
     title, note = rf"\textbf{{{_escape(table.title)}}}\par", rf"\par{{\small {_escape(table.note)}}}"
-    return "\n".join([r"\begin{center}", title, *fitted, note, r"\end{center}", ""])
+    unbroken = [r"\begin{minipage}{\textwidth}\centering", title, *fitted, note, r"\end{minipage}"]
+    return "\n".join([r"\begin{center}", *unbroken, r"\end{center}", ""])
 
 
 def _escape(text: str) -> str:
