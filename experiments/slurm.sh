@@ -26,7 +26,7 @@ mungekey --create --keyfile="$PWD/munge.key"
 munged --foreground --force --key-file=munge.key --socket="$PWD/munge.socket" --pid-file=munge.pid \
     --seed-file=munge.seed 2> munge.log &
 daemons=$!
-trap 'kill $daemons' EXIT
+trap 'kill -KILL $daemons' EXIT
 sleep 1
 slurmctld -D 2> slurmctld.log &
 daemons="$daemons $!"
