@@ -37,6 +37,7 @@ sleep 3
 "$python" -m gravibert.train --multirun hydra/launcher=slurm hydra.launcher.gres=null hydra.launcher.mem_gb=2 \
     hydra.launcher.cpus_per_task=1 hydra.launcher.timeout_min=2 hydra.launcher.signal_delay_s=10 \
     protocol.count=60 protocol.mass_min=30 optim.batch_size=8 budget_minutes=2 logger=offline
+while [ -n "$(squeue --noheader)" ]; do sleep 1; done
 grep -rhE 'Requeued job|Resuming at' runs/.sweeps
 grep -rq 'Resuming at' runs/.sweeps
 ls runs/*/metrics.json

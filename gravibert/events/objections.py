@@ -59,6 +59,8 @@ def judge(filters: Filters, samples: pd.DataFrame | None, snr: float, trained: O
     other = filters.best_anywhere(_SURROUNDINGS)
     if max(snr, other.power**0.5) < trained.min_snr:
         return Verdict(_unseen(snr, trained))
+    if samples is None and other.source["chirp_mass"] < _LIGHTEST:
+        return Verdict(_out_of_range("lighter"))
     answer = other if samples is None else filters.best_of(samples[:CHECKED], _WINDOW)
     heavier = _share_heavier(filters, answer, other)
     reason = (

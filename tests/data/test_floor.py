@@ -46,7 +46,7 @@ def test_the_blind_posterior_is_a_direct_sum_over_pycbcs_matched_filter(dataset,
     assert torch.equal(floor.posterior_medians(data, strain)[0, :, 0], medians)
 
 
-def test_the_paper_posterior_weighs_the_templates_of_that_length(dataset):
+def test_the_paper_posterior_weighs_the_templates_of_that_length(dataset, monkeypatch):
     data = dataset("paper", snr=4.0)
     parts = [data.open(part) for part in ("train", "val", "test")]
     clean = torch.cat([part.clean(np.arange(len(part))) for part in parts])
@@ -54,11 +54,11 @@ def test_the_paper_posterior_weighs_the_templates_of_that_length(dataset):
     ln_l = [
         [overlap_cplx(series(h), series(d), PSD, 20.0, normalized=False).real for h in clean] for d in strain
     ]
-    alike = bank.lengths // 512 == unpadded_lengths(strain).numpy()[:, None] // 512
+    bank.lengths //= 512  # so that several of these few templates share a length
+    monkeypatch.setattr(floor, "unpadded_lengths", lambda strain: unpadded_lengths(strain) // 512)
+    alike = bank.lengths == unpadded_lengths(strain).numpy()[:, None] // 512
     expected = softmax(np.where(alike, ln_l, -np.inf), axis=1)
-    np.testing.assert_allclose(
-        dense(floor._known_length(bank, strain, 512), expected.shape), expected, atol=0.01
-    )
+    np.testing.assert_allclose(dense(floor._known_length(bank, strain), expected.shape), expected, atol=0.01)
 
 
 def test_a_continuous_priors_bank_lacks_the_test_signals():

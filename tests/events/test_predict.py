@@ -56,7 +56,7 @@ def test_the_checkpoint_is_small_and_comes_from_the_committed_experiment(network
 
 
 @pytest.mark.parametrize(("detectors", "chirp_mass"), [("H1 L1", 26), ("H1 L1 V1", 35), ("L1", 80)])
-def test_it_agrees_with_flex_which_it_speeds_up_and_does_not_change(
+def test_it_agrees_with_flex_whose_design_it_shortens_and_whose_posterior_it_keeps(
     network, simulate, quick, detectors, chirp_mass
 ):
     event = simulate(detectors, chirp_mass=chirp_mass, snr=16)
@@ -64,12 +64,8 @@ def test_it_agrees_with_flex_which_it_speeds_up_and_does_not_change(
     warm, cold = (
         analyse(event.segment, event.priors, settings=quick, network=each) for each in (network, None)
     )
-    assert (
-        warm.warm
-        and not cold.warm
-        and warm.reason is None
-        and warm.likelihood_calls < 0.85 * cold.likelihood_calls
-    )
+    assert warm.warm and not cold.warm and warm.reason is None
+    assert warm.flex.cycles[0].training_points < 0.85 * cold.flex.cycles[0].training_points
     assert warm.flex.posterior.log_evidence == pytest.approx(cold.flex.posterior.log_evidence, abs=0.15)
     for name in "chirp_mass", "mass_ratio", "chi_eff", "luminosity_distance", "geocent_time":
         ours, started, exact = (

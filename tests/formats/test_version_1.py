@@ -15,9 +15,10 @@ import yaml
 import gravibert
 from gravibert.checkpoint import read_checkpoint
 from gravibert.cli import compose
-from gravibert.errors import InputError
-from gravibert.events.run import infer
-from gravibert.events.settings import Infer
+from gravibert.errors import GravibertError, InputError
+from gravibert.events.opendata import fetch_event
+from gravibert.events.run import infer, predict
+from gravibert.events.settings import Infer, Predict
 from gravibert.flex import Surrogate
 from gravibert.report.paper.results import Results
 from gravibert.report.predictions import Predictions
@@ -40,6 +41,7 @@ MODELS = {
 EVENT = """injection=example injection.snr=14 detectors=[H1] flex.samples=100 flex.check_samples=100
     flex.design.prior_calls=100 flex.design.calls=500 flex.scouts=0 flex.training.width=8
     flex.training.blocks=1 flex.min_ess_fraction=0.01 flex.max_missed_mass=0.9"""
+FIRST_ANSWER = "checkpoint=posterior.ckpt injection=example injection.snr=5 detectors=[H1]"
 
 
 @pytest.fixture(autouse=True)
@@ -143,6 +145,7 @@ def truncated(path):
         ("cache/*/*/floor-*.h5", lambda path, plan: cached_medians(plan().dataset, 2)),
         ("runs/event-*/surrogate.npz", lambda path, plan: Surrogate.load(path)),
         ("runs/event-*/summary.json", lambda path, plan: infer(compose("infer", Infer, *EVENT.split()))),
+        ("cache/gwosc/*/event.json", lambda path, plan: fetch_event("GW150914", "cache")),
         ("results/scale.json", lambda path, plan: Results(path.parent)),
     ],
 )
@@ -150,3 +153,20 @@ def test_a_newer_or_truncated_file_is_named(configure, pattern, read, spoil, cau
     spoil(path := only(pattern))
     with pytest.raises(InputError, match=f"{path.name}.*{cause}"):
         read(path, lambda: plan_training(configure(*COMMON.split(), *MODELS["fast"].split())))
+
+
+def test_a_posterior_network_finds_the_signal_that_it_found():
+    settings = compose("predict", Predict, *FIRST_ANSWER.split())
+    folder = only("runs/predict-*")
+    before = json.loads((folder / "summary.json").read_bytes())
+    with pytest.raises(GravibertError, match=folder.name):
+        predict(settings)
+    shutil.rmtree(folder)
+    with pytest.raises(GravibertError, match="no signal"):
+        predict(settings)
+    assert json.loads((folder / "summary.json").read_bytes())["snr"] == pytest.approx(before["snr"], rel=1e-3)
+
+
+def test_a_fetched_event_is_read_from_the_cache():
+    (path := Path("cache/gwosc/GW150914/H-H1_GWOSC_4KHZ_R1-1126259447-32.hdf5")).touch()
+    assert fetch_event("GW150914", "cache") == (1126259462.4, [path])

@@ -90,7 +90,7 @@ def test_matched_filters_take_out_time_and_phase(configure, dataset):
     front = Regressor(settings.model, settings.protocol).backbone.extractor
     clean, lengths = signals.clean(np.arange(48)), torch.full((48,), 4096)
     front.set_whitening(signals.whitening)
-    front.fit(clean, lengths)
+    front.fit(*signals.examples(48))
     white = noise.whiten(clean, signals.whitening)
     ramp = noise.phase_ramp(torch.linspace(-0.1, 0.1, 48), torch.linspace(0, 20, 48), signals.frequencies)
     still, moved = (
@@ -108,7 +108,7 @@ def test_matched_filters_follow_a_new_detector(configure, dataset):
     front = Regressor(settings.model, settings.protocol).backbone.extractor
     old, new = (dataset(detector=name).open("train") for name in ("ET_B", "aLIGO_early"))
     front.set_whitening(old.whitening)
-    front.fit(old.clean(np.arange(4)), lengths)
+    front.fit(*old.examples(4))
     front.set_whitening(new.whitening)
     loudness = front.describe(new.clean(np.arange(4)), lengths)[1][:, -1].expm1()
     np.testing.assert_allclose(loudness, 10, rtol=0.003)
