@@ -29,16 +29,16 @@ def resolved(optim: Optim, device: torch.device) -> Optim:
 
 
 def make_optimizer(network: nn.Module, optim: Optim) -> torch.optim.Optimizer:
-    if optim.name == "muon":
-        return MuonAdamW(network, optim)
+    hidden = [m.weight for m in network.modules() if isinstance(m, nn.Linear) and m.out_features >= 32]
+    if optim.name == "muon" and hidden:
+        return MuonAdamW(network, hidden, optim)
     return torch.optim.AdamW(network.parameters(), optim.lr, weight_decay=optim.weight_decay)
 
 
 class MuonAdamW(torch.optim.Optimizer):
     """torch's Muon for the hidden linear layers and its AdamW for the rest, as one optimiser."""
 
-    def __init__(self, network: nn.Module, optim: Optim) -> None:
-        hidden = [m.weight for m in network.modules() if isinstance(m, nn.Linear) and m.out_features >= 32]
+    def __init__(self, network: nn.Module, hidden: list[torch.Tensor], optim: Optim) -> None:
         rest = [p for p in network.parameters() if not any(p is weight for weight in hidden)]
         self.parts = (
             torch.optim.Muon(hidden, optim.lr, optim.weight_decay, adjust_lr_fn="match_rms_adamw"),

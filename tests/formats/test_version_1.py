@@ -149,7 +149,7 @@ def truncated(path):
         ("results/scale.json", lambda path, plan: Results(path.parent)),
     ],
 )
-def test_a_newer_or_truncated_file_is_named(configure, pattern, read, spoil, cause):
+def test_a_newer_or_truncated_file_is_named(configure, gwosc, pattern, read, spoil, cause):
     spoil(path := only(pattern))
     with pytest.raises(InputError, match=f"{path.name}.*{cause}"):
         read(path, lambda: plan_training(configure(*COMMON.split(), *MODELS["fast"].split())))
@@ -167,6 +167,6 @@ def test_a_posterior_network_finds_the_signal_that_it_found():
     assert json.loads((folder / "summary.json").read_bytes())["snr"] == pytest.approx(before["snr"], rel=1e-3)
 
 
-def test_a_fetched_event_is_read_from_the_cache():
+def test_a_fetched_event_is_read_from_the_cache(gwosc):
     (path := Path("cache/gwosc/GW150914/H-H1_GWOSC_4KHZ_R1-1126259447-32.hdf5")).touch()
-    assert fetch_event("GW150914", "cache") == (1126259462.4, [path])
+    assert fetch_event("GW150914", "cache") == (1126259462.4, [path]) and not gwosc.asked
