@@ -95,7 +95,7 @@ def table(domain: str, runs: dict[str, list[dict[str, Any]]]) -> Table:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--domains", nargs="+", choices=DOMAINS, default=list(DOMAINS))
+    parser.add_argument("--domains", nargs="+", choices=DOMAINS, default=["et"])
     parser.add_argument("--show", type=Path)
     options, others = parser.parse_known_args()
     logging.basicConfig(format="%(message)s")
