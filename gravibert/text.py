@@ -66,5 +66,5 @@ def _header(lines: Iterator[str], path: Path) -> tuple[list[str], str]:
 
 def _marks(row: str) -> dict[int, str]:
     """What makes a row plain. Beside a semicolon or a tab, a comma is a decimal mark."""
-    decimal_comma = re.search(r"\d,\d.*[;\t]|[;\t].*\d,\d", row)
+    decimal_comma = re.search(r"[;\t]", row.strip()) and not re.search(r",\D", row)
     return _SEPARATORS | {ord("%"): "#", ord(","): "." if decimal_comma else " "}

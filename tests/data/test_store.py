@@ -1,8 +1,11 @@
+import os
 import pickle
+import time
 
 import h5py
 import numpy as np
 import pytest
+from joblib import delayed
 
 from gravibert.data import store as module
 from gravibert.data.placement import place
@@ -73,3 +76,14 @@ def test_a_range_the_approximant_cannot_make_fails_before_any_work(tmp_path):
     with pytest.raises(InputError, match="Nyquist"):
         store.fill({"train": 50_000})
     assert not list(tmp_path.iterdir())
+
+
+def test_a_worker_that_leaks_is_replaced():
+    def leak():
+        vars(os).setdefault("leaked", []).append(np.ones(10**7))
+        time.sleep(0.2)
+        return len(os.leaked)
+
+    with module._pool(1, 10**6) as pool:
+        held = list(pool(delayed(leak)() for _ in range(30)))
+    assert len(held) == 30 and max(held) < 15

@@ -53,6 +53,11 @@ def test_a_bad_curve_is_named_with_its_cause(tmp_path, text, cause):
         read_curve(path).at(np.arange(20.0, 2048))
 
 
+def test_decimal_commas_may_begin_after_the_first_row(tmp_path):
+    (path := tmp_path / "mine.csv").write_text("10;1e-22\n20,5;1,5e-23\n")
+    assert read_curve(path).asd.tolist() == [1e-22, 1.5e-23]
+
+
 def test_zeros_outside_the_band_do_no_harm(tmp_path):
     (path := tmp_path / "psd.txt").write_text(table(rows=[(5.0, 0.0), *ROWS, (8192.0, 0.0)]))
     np.testing.assert_allclose(read_curve(path).at(np.array([20.5, 100.0])), [2e-23, 5e-24])
