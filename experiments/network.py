@@ -1,4 +1,4 @@
-"""The shipped network's calibration, refusals and speed, by code that shares no simulation with its training.
+"""The shipped network's calibration, refusals and speed, without the generator of its training data.
 
     python -m experiments.network DATA [gaussian real noise speed]
 
