@@ -2,14 +2,17 @@
 
 import logging
 import os
+import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException, MissingConfigException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
@@ -22,6 +25,8 @@ T = TypeVar("T")
 
 _PACKAGE = Path(__file__).parent
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # wheel, or checkout
+
+_NO_SINGLE_VALUE = re.compile(r"\[.*|null|\$\{[\w.]+\}")  # a list, nothing, or another setting
 
 log = logging.getLogger("gravibert")
 
@@ -49,6 +54,7 @@ def command(name: str, schema: type[T], run: Callable[[T], object]) -> None:
             raise
 
     try:
+        sys.argv[1:] = _bracketed(sys.argv[1:], schema)
         job()
     except (GravibertError, HydraException, OmegaConfBaseException, YAMLError, OSError) as error:
         sys.exit(f"error: {_one_line(error)}")
@@ -65,7 +71,7 @@ def compose(name: str, schema: type[T], *overrides: str) -> T:
     ConfigStore.instance().store(name=f"{name}_schema", node=schema)
     try:
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-            config = hydra.compose(name, list(overrides), return_hydra_config=True)
+            config = hydra.compose(name, _bracketed(overrides, schema), return_hydra_config=True)
     except HydraException as error:
         raise InputError(_one_line(error)) from None
     HydraConfig.instance().set_config(config)  # the files refer to Hydra's choices
@@ -84,6 +90,38 @@ def typed(config: DictConfig | dict[str, Any], schema: type[T]) -> T:
         return cast(T, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), plain)))
     except OmegaConfBaseException as error:
         raise InputError(_one_line(error)) from None
+
+
+def _bracketed(arguments: Sequence[str], schema: type) -> list[str]:
+    """The arguments, with one value for a list-valued setting made a list of one, which Hydra insists on."""
+    lists = _list_settings(schema)
+    sweep = not {"-m", "--multirun", "hydra.mode=MULTIRUN"}.isdisjoint(arguments)
+
+    def bracketed(argument: str) -> str:
+        key, equals, text = argument.partition("=")
+        if not equals or key.lstrip("+") not in lists:
+            return argument
+        override = OverridesParser.create().parse_overrides([argument])[0]
+        if override.is_sweep_override() and not (sweep and override.is_discrete_sweep()):
+            return argument
+        values = override.sweep_string_iterator() if override.is_sweep_override() else [text.strip()]
+        return (
+            f"{key}={','.join(each if _NO_SINGLE_VALUE.fullmatch(each) else f'[{each}]' for each in values)}"
+        )
+
+    return [bracketed(argument) for argument in arguments]
+
+
+def _list_settings(schema: type) -> set[str]:
+    """The dotted names of a dataclass's list-valued settings, at any depth."""
+    names = set()
+    for name, hint in get_type_hints(schema).items():
+        for option in (hint, *get_args(hint)):
+            if get_origin(option) is list:
+                names.add(name)
+            elif isinstance(option, type) and is_dataclass(option):
+                names.update(f"{name}.{inner}" for inner in _list_settings(option))
+    return names
 
 
 def _one_line(error: BaseException) -> str:
