@@ -18,6 +18,9 @@ _SEPARATORS = dict.fromkeys(map(ord, ";|\"'\t\xa0"), " ")
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+|nan|inf)(?:e[-+]?\d+)?"
 _ROW = re.compile(rf"(?:{_NUMBER}(?:\s+|$))+|(?:[^\s:=]+\s+){{1,2}}-?\d\.\d+e-\d\d(?:\s+\S+)?", re.IGNORECASE)
 """Nothing but numbers; or a few cells around a measurement, so that a spoiled first row is no header."""
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV\b|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE)!)")
+"""What a spreadsheet writes into a cell that it could not compute. It only looks like a comment."""
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
 
 def read_table(path: Path) -> tuple[str, np.ndarray]:
@@ -38,30 +41,57 @@ def _parse(lines: Iterator[str], path: Path) -> tuple[str, np.ndarray]:
         nonlocal latest
         for number, line in enumerate(chain([first], islice(lines, MAX_ROWS)), start=len(header) + 1):
             latest = number, line
+            if "#" in line:
+                _refuse_error_cell(line, number, path)
             yield line.translate(marks)
 
     try:
         table = np.loadtxt(rows(), ndmin=2)
+    except InputError:
+        raise
     except ValueError:
         number, line = latest
+        _refuse_binary(line, path)
         fault = (
-            "holds more than numbers"
-            if line is first
-            else f"is not a row of numbers like '{first.strip()[:60]}'"
+            "holds more than numbers" if line is first else f"is not a row of numbers like {_quoted(first)}"
         )
-        raise InputError(f"{path}, line {number}: '{line.strip()[:60]}' {fault}") from None
+        raise InputError(f"{path}, line {number}: {_quoted(line)} {fault}") from None
     require(len(table) <= MAX_ROWS, f"{path} has over {MAX_ROWS:,} rows")
-    return " ".join("".join(header).split()), table
+    return "".join(header), table
 
 
 def _header(lines: Iterator[str], path: Path) -> tuple[list[str], str]:
     """The lines above the first row, and that row."""
     header: list[str] = []
     for line in islice(lines, _LONGEST_HEADER):
+        _refuse_binary(line, path)
+        _refuse_error_cell(line, len(header) + 1, path)
         if _ROW.fullmatch(line.translate(_marks(line)).partition("#")[0].strip()):
+            require(
+                len(line) < _LONGEST_LINE,
+                f"{path} has a line of over {_LONGEST_LINE:,} characters; each series must be a column",
+            )
             return header, line
         header.append(line)
-    raise InputError(f"{path} has no rows of numbers; it must be UTF-8 text")
+    raise InputError(f"{path} has no rows of numbers")
+
+
+def _refuse_binary(line: str, path: Path) -> None:
+    require(
+        not _CONTROL_CHARACTER.search(line),
+        f"{path} is not UTF-8 text: it is UTF-16, or binary. The binary files that are read end in"
+        " .hdf5, .h5, .hdf, .npy, .npz, .gz or, for strain, .gwf",
+    )
+
+
+def _refuse_error_cell(line: str, number: int, path: Path) -> None:
+    if (start := line.find("#")) >= 0 and (cell := _SPREADSHEET_ERROR.match(line, start)):
+        raise InputError(f"{path}, line {number}: {cell[0]} is a spreadsheet's error, not a number")
+
+
+def _quoted(line: str) -> str:
+    plain = " ".join(line.split())[:60]
+    return f"'{''.join(each if each.isascii() and each.isprintable() else '?' for each in plain)}'"
 
 
 def _marks(row: str) -> dict[int, str]:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +53,8 @@ def read_windows(paths: list[Path]) -> Tensor:
 
 
 def _segments(strain: Strain) -> Iterator[tuple[int, Segment]]:
+    """Vetoed seconds count as gaps, so that they enter neither a window nor its PSD."""
+    strain = replace(strain, values=np.where(strain.vetoed, np.nan, strain.values))
     for gps in range(math.ceil(strain.start + DURATION / 2), int(strain.end - DURATION / 2) + 1):
         try:
             yield gps, recorded_segment([strain.around(gps, reach=24)], [], Layout(gps))

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gravibert.data.quality import Flag
 from gravibert.errors import InputError, require
 
 REACH = 64.0
@@ -22,6 +23,7 @@ class Series(NamedTuple):
     start: float
     spacing: float
     name: str
+    flags: tuple[Flag, ...] = ()
 
     @classmethod
     def from_gwpy(cls, series: Any) -> "Series":
@@ -31,26 +33,31 @@ class Series(NamedTuple):
 
 @dataclass(frozen=True)
 class Strain:
-    """One detector's float64 samples, `rate` a second from GPS `start`. `source` names it in messages."""
+    """One detector's float64 samples, `rate` a second from GPS `start`. `source` names it in messages.
+
+    `flags` are the stretches in which the file's quality and injection masks fail, if it has any.
+    """
 
     detector: str
     values: np.ndarray
     start: float
     rate: int
     source: str
+    flags: tuple[Flag, ...] = ()
 
     @classmethod
     def from_series(cls, series: Any, source: str, detector: str | None = None) -> "Strain":
         """From a `TimeSeries` of gwpy or pycbc. The detector is that of its name, or else of the source's."""
         if hasattr(series, "delta_t"):
-            return cls.checked(
-                Series(series.numpy(), float(series.start_time), series.delta_t, ""), source, detector
-            )
-        require(hasattr(series, "t0"), f"{source} is not a TimeSeries of gwpy or pycbc")
-        return cls.checked(Series.from_gwpy(series), source, detector)
+            found = Series(series.numpy(), float(series.start_time), series.delta_t, "")
+        else:
+            require(hasattr(series, "t0"), f"{source} is not a TimeSeries of gwpy or pycbc")
+            found = Series.from_gwpy(series)
+        return cls.of(found, source, detector_of(found.name, source, detector)).calibrated()
 
     @classmethod
-    def checked(cls, series: Series, source: str, detector: str | None) -> "Strain":
+    def of(cls, series: Series, source: str, detector: str) -> "Strain":
+        """The series, once its type and its sample rate are checked."""
         require(
             series.values.dtype.kind == "f" and series.spacing > 0,
             f"{source} does not hold real strain in time",
@@ -60,20 +67,18 @@ class Strain:
             MIN_RATE <= round(rate) <= MAX_RATE and abs(rate - round(rate)) < 1e-6 * rate,
             f"{source} has {rate:.7g} samples a second, not a whole number from {MIN_RATE} to {MAX_RATE}",
         )
-        recorded = detector_in(series.name)
-        require(
-            not (detector and recorded and detector != recorded),
-            f"{source} holds {recorded}, not {detector}; detectors= follows the order of strain=",
+        return cls(
+            detector, np.asarray(series.values, float), series.start, round(rate), source, series.flags
         )
-        detector = detector or recorded or detector_in(Path(source).name)
-        require(detector, f"{source} does not say which detector it is from; use detectors=[H1,L1]")
-        strain = cls(str(detector), np.asarray(series.values, float), series.start, round(rate), source)
-        size = np.abs(strain.values[~strain.missing])
+
+    def calibrated(self) -> "Strain":
+        """This strain, unless its size shows that it is something else."""
+        size = np.abs(self.values[~self.missing])
         require(
             len(size) and 1e-26 < np.median(size[:: 1 + len(size) // 10**5]) < 1e-13,
-            f"{source} does not hold calibrated strain (about 1e-19): is it empty, whitened or scaled?",
+            f"{self.source} does not hold calibrated strain (about 1e-19): is it empty, whitened or scaled?",
         )
-        return strain
+        return self
 
     @property
     def end(self) -> float:
@@ -85,6 +90,15 @@ class Strain:
         zero = self.values == 0
         return ~np.isfinite(self.values) | (zero & (np.roll(zero, 1) | np.roll(zero, -1)))
 
+    @property
+    def vetoed(self) -> np.ndarray:
+        """The samples that the masks call unusable, or that hold a transient hardware injection."""
+        vetoed = np.zeros(len(self.values), bool)
+        for flag in self.flags:
+            if flag.kind != "doubtful":
+                vetoed[max(self.index_of(flag.start), 0) : max(self.index_of(flag.end), 0)] = True
+        return vetoed
+
     def index_of(self, time: float) -> int:
         return round((time - self.start) * self.rate)
 
@@ -92,10 +106,15 @@ class Strain:
         return self.start + index / self.rate
 
     def around(self, gps: float, reach: float = REACH) -> "Strain":
-        rows = near(gps, reach, self.start, 1 / self.rate, len(self.values), self.source)
-        return Strain(
-            self.detector, self.values[rows].copy(), self.time_of(rows.start), self.rate, self.source
-        )
+        """The part within `reach` seconds of `gps`, which the strain must include."""
+        require_covered(gps, self.start, self.end, self.source)
+        return self.cropped(gps, reach)
+
+    def cropped(self, gps: float, reach: float = REACH) -> "Strain":
+        """Whatever lies within `reach` seconds of `gps`, with the flags that touch it."""
+        rows = rows_near(gps, reach, self.start, 1 / self.rate)
+        part = replace(self, values=self.values[rows].copy(), start=self.time_of(rows.start))
+        return replace(part, flags=tuple(f for f in self.flags if f.start < part.end and part.start < f.end))
 
 
 def distinct(strains: Iterable[Strain]) -> list[Strain]:
@@ -107,12 +126,27 @@ def distinct(strains: Iterable[Strain]) -> list[Strain]:
     return list(found.values())
 
 
-def near(gps: float, reach: float, start: float, spacing: float, count: int, source: object) -> slice:
-    end = start + count * spacing
+def require_covered(gps: float, start: float, end: float, source: str) -> None:
     require(
         start <= gps <= end, f"{source} covers GPS {start:.1f} to {end:.1f}, which does not include gps={gps}"
     )
-    return slice(max(round((gps - reach - start) / spacing), 0), round((gps + reach - start) / spacing))
+
+
+def rows_near(gps: float, reach: float, start: float, spacing: float) -> slice:
+    """The samples of a series that lie within `reach` seconds of `gps`."""
+    return slice(*(max(round((time - start) / spacing), 0) for time in (gps - reach, gps + reach)))
+
+
+def detector_of(name: str, source: str, given: str | None) -> str:
+    """The detector that is given, else that of the series' name, else that of its file's name."""
+    recorded = detector_in(name)
+    require(
+        not (given and recorded and given != recorded),
+        f"{source} holds {recorded}, not {given}; detectors= follows the order of strain=",
+    )
+    detector = given or recorded or detector_in(Path(source).name)
+    require(detector, f"{source} does not say which detector it is from; use detectors=[H1,L1]")
+    return str(detector)
 
 
 def detector_in(text: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Noise curves: those that bilby ships, by name, or a user's own text file."""
+"""Noise curves: those that bilby ships, by name, or a user's own file."""
 
 from dataclasses import dataclass
 from importlib.metadata import distribution
@@ -8,34 +8,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gravibert.errors import InputError, require, suggest
-from gravibert.text import read_table
+from gravibert.physics.curve_files import Column, columns_in
 
-MAX_BYTES = 200_000_000
+_FILLER = 1e-11
+"""An ASD above this only fills a file outside its band. Real ones stay below 1e-12, even at 1 Hz."""
 
 
 @dataclass(frozen=True)
 class Curve:
-    """A one-sided amplitude spectral density, in 1/sqrt(Hz), at increasing frequencies in Hz."""
+    """A one-sided amplitude spectral density, in 1/sqrt(Hz), at increasing frequencies in Hz.
+
+    `column` says which of the file's curves this is, if one was chosen.
+    """
 
     path: Path
     frequencies: NDArray[np.float64]
     asd: NDArray[np.float64]
+    column: str | None = None
+
+    @property
+    def name(self) -> str:
+        """The file's name, with the chosen column if there is one."""
+        return _with_column(Path(self.path).name, self.column)
+
+    @property
+    def band(self) -> tuple[float, float]:
+        """The lowest and the highest frequency with a real value: not zero, NaN, infinite or filler."""
+        real = self.frequencies[(self.asd > 0) & (self.asd < _FILLER)]
+        return float(real[0]), float(real[-1])
 
     def at(self, frequencies: NDArray[np.float64]) -> NDArray[np.float64]:
         """The ASD in a band that the curve must cover, interpolated in log-log."""
         low, high = frequencies.min(), frequencies.max()
+        source = _with_column(self.path, self.column)
         require(
             self.frequencies[0] <= low and high <= self.frequencies[-1],
-            f"{self.path} covers {self.frequencies[0]:g}-{self.frequencies[-1]:g} Hz,"
+            f"{source} covers {self.frequencies[0]:g}-{self.frequencies[-1]:g} Hz,"
             f" but {low:g}-{high:g} Hz is needed",
         )
         first = np.searchsorted(self.frequencies, low, side="right") - 1
         band = slice(first, np.searchsorted(self.frequencies, high) + 1)
         nodes, asd = self.frequencies[band], self.asd[band]
         if not (usable := np.isfinite(asd) & (asd > 0)).all():
-            raise InputError(
-                f"{self.path} has no positive value at {nodes[~usable][0]:g} Hz, inside the band"
-            )
+            raise InputError(f"{source} has no positive value at {nodes[~usable][0]:g} Hz, inside the band")
         return np.exp(np.interp(np.log(frequencies), np.log(nodes), np.log(asd)))
 
 
@@ -61,26 +76,59 @@ def curve_name(path: Path) -> str:
     return {path: name for name, path in named_curves().items()}.get(path, str(path.resolve()))
 
 
-def read_curve(path: Path) -> Curve:
-    """Read two columns: frequency, then ASD or PSD. Their size, 20 orders apart, tells which."""
-    require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than {MAX_BYTES // 10**6} MB")
-    _, rows = read_table(path)
+def load_curve(name: str) -> Curve:
+    """The curve that a name or a path stands for. `PATH:COLUMN` chooses in a file that holds several."""
+    if not Path(name).expanduser().is_file():
+        for colon in (index for index, character in enumerate(name) if character == ":"):
+            if (path := Path(name[:colon]).expanduser()).is_file():
+                return read_curve(path, name[colon + 1 :])
+    return read_curve(find_curve(name))
+
+
+def read_curve(path: Path, column: str | None = None) -> Curve:
+    """Read frequencies and an ASD or a PSD. Their size, 20 orders apart, tells which.
+
+    `column` is the name of one of the file's curves, or its number, counted from 1.
+    """
+    _, frequencies, values = _choose(columns_in(path), column, path)
+    source = _with_column(path, column)
+    require(np.isfinite(frequencies).all(), f"{source} has a frequency that is not a number")
+    order = np.argsort(frequencies)[np.count_nonzero(frequencies <= 0) :]
+    frequencies, values = frequencies[order], values[order]
+    require(len(frequencies) > 1, f"{source} needs two or more rows of frequency and then noise level")
     require(
-        rows.shape[1] == 2, f"{path} must have 2 columns, frequency and then noise level, not {rows.shape[1]}"
-    )
-    require(np.isfinite(rows[:, 0]).all(), f"{path} has a frequency that is not a number")
-    frequencies, values = rows[rows[:, 0] > 0][np.argsort(rows[rows[:, 0] > 0, 0])].T
-    require(
-        len(frequencies) > 1 and (values > 0).any(),
-        f"{path} has no rows of just two numbers, frequency and then noise level",
+        (values > 0).any(), f"{source} has no positive value; a PSD that is saved as float32 becomes zeros"
     )
     clashes = (np.diff(frequencies) == 0) & ~np.isclose(values[1:], values[:-1], atol=0, equal_nan=True)
     if clashes.any():
-        raise InputError(f"{path} has two values at {frequencies[clashes.argmax()]:g} Hz; is it two curves?")
+        raise InputError(
+            f"{source} has two values at {frequencies[clashes.argmax()]:g} Hz; is it two curves?"
+        )
     best = values[values > 0].min()
     require(
         1e-56 < best < 1e-34 or 1e-28 < best < 1e-17,
-        f"{path} falls to {best:g} in its second column, after frequency:"
+        f"{source} falls to {best:g}, in the column after frequency:"
         " neither an ASD (near 1e-23) nor a PSD (near 1e-46)",
     )
-    return Curve(path, frequencies, np.sqrt(values.clip(min=0)) if best < 1e-34 else values)
+    return Curve(path, frequencies, np.sqrt(values.clip(min=0)) if best < 1e-34 else values, column)
+
+
+def _choose(columns: list[Column], wanted: str | None, path: Path) -> Column:
+    if wanted is None:
+        matches = columns
+    else:
+        matches = [each for each in columns if each.name.lower() == wanted.lower()] or [
+            each for number, each in enumerate(columns, 1) if str(number) == wanted
+        ]
+    if len(matches) == 1:
+        return matches[0]
+    listing = [f"{n} ({each.name})" if each.name else str(n) for n, each in enumerate(columns[:6], 1)]
+    fault = f"holds {len(columns)} curves" if wanted is None else f"has no single curve '{wanted}'"
+    raise InputError(
+        f"{path} {fault}; in psd=, choose among {', '.join(listing)} by number or name,"
+        f" as in {_with_column(path, columns[0].name or '1')}"
+    )
+
+
+def _with_column(file: Path | str, column: str | None) -> str:
+    return f"{file}:{column}" if column else str(file)

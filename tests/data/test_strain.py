@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 from gwpy.timeseries import TimeSeries
 from scipy import signal
@@ -48,6 +49,16 @@ def flat_curve(level=1.0):
         ("a.h5", lambda path: series().write(path)),
         ("a.H5", lambda path: series().astype("float32").write(path, format="hdf5")),
         ("L1.hdf", lambda path: series().to_pycbc().save(str(path))),
+        ("a.hdf", lambda path: series().to_pycbc().save(str(path), group="L1/conditioned")),
+        ("a.hdf5", lambda path: series().write(path, path="run/segment/strain")),
+        ("L1.npy", lambda path: series().to_pycbc().save(str(path))),
+        ("L1.npy", lambda path: np.save(path, [series().times.value, series().value])),
+        ("a.npz", lambda path: np.savez(path, L1=series().value, t=series().times.value, rate=RATE)),
+        (
+            "a.csv",
+            lambda path: pd.DataFrame({"gps": series().times.value, "L1": series().value}).to_csv(path),
+        ),
+        ("L1.csv", lambda path: series().write(path)),
         ("a.gwf", lambda path: series().write(str(path))),
         ("a_L1.txt", lambda path: series().write(path)),
         (
@@ -85,6 +96,12 @@ def test_every_format_gives_the_same_strain(tmp_path, name, write):
         ("L1.txt", "".join(np.delete(text().splitlines(True), slice(512, 600))), "gap.*1000000000.499"),
         ("L1.txt", text("{:.6f},{}\n").replace(".", ","), "not 4 columns"),
         ("L1.txt", "n/a 1.5e-21\n" + text(), "line 1"),
+        ("L1.csv", "#N/A,1.5e-21\n" + text("{:.6f},{}\n"), "line 1: #N/A"),
+        ("L1.txt", text().replace(f"{START + 1}.000000000", "nan"), "a time that is not a number"),
+        ("L1.npy", text(), "not written by numpy"),
+        ("L1.npz", text(), "cannot be read as strain"),
+        ("L1.gwf", text(), "cannot be read as strain"),
+        ("L1.xml", text(), "XML"),
         ("L1.txt", text("{1} {0:.6f}\n"), "GPS times in its first column"),
         ("L1.txt", text("{:.6f} 1.5\n"), "calibrated strain"),
     ],
@@ -94,6 +111,37 @@ def test_a_bad_file_is_refused_by_name_and_cause(tmp_path, name, content, cause)
     (tmp_path / name).write_text(content)
     with pytest.raises(InputError, match=f"{name}.*{cause}"):
         read_strains([tmp_path / name], START + 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "cause"),
+    [
+        ("L1.npy", lambda path: np.save(path, series().value), "no times"),
+        ("L1.npy", lambda path: np.save(path, {"strain": series().value}), "Python objects"),
+        ("L1.npz", lambda path: np.savez(path, strain=series().value, t0=START), "no times"),
+        ("L1.npz", lambda path: np.savez(path, a=series().value, b=series().value), "increasing times"),
+        ("L1.wav", lambda path: series().write(path), "binary"),
+        ("L1.bin", lambda path: series().value.tofile(path), "binary"),
+        ("L1.txt", lambda path: path.write_text(text(), "utf-16"), "UTF-16"),
+        ("L1.h5", lambda path: series().psd().write(path), "no time series"),
+    ],
+)
+def test_a_binary_file_is_refused_in_plain_words(tmp_path, name, write, cause):
+    write(tmp_path / name)
+    with pytest.raises(InputError, match=f"{name}.*{cause}") as refusal:
+        read_strains([tmp_path / name], START + 1)
+    assert str(refusal.value).isprintable() and str(refusal.value).isascii()
+
+
+def test_one_file_may_hold_several_detectors(tmp_path):
+    for scale, name in enumerate(["H1", "L1"], 1):
+        (scale * series()).to_pycbc().save(str(tmp_path / "both.hdf"), group=name)
+    with pytest.raises(InputError, match="H1, L1; choose one"):
+        read_strains([tmp_path / "both.hdf"], START)
+    for choice in "detectors", "channels":
+        second, first = read_strains([tmp_path / "both.hdf"], START, **{choice: ["L1", "H1"]})
+        assert (first.detector, second.detector) == ("H1", "L1")
+        np.testing.assert_array_equal([first.values, second.values / 2], [series().value] * 2)
 
 
 def test_channels_detectors_and_times_are_checked(tmp_path):
