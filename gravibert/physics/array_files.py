@@ -31,11 +31,12 @@ class Table(NamedTuple):
 @contextmanager
 def reading(path: Path, content: str, *faults: type[Exception]) -> Iterator[None]:
     """Turn whatever a library raises on a damaged file into one printable line."""
+    expected: tuple[type[Exception], ...] = (*_FAULTS_OF_FILES, *faults)
     try:
         yield
     except InputError:
         raise
-    except (*_FAULTS_OF_FILES, *faults) as error:
+    except expected as error:
         cause = "".join(filter(str.isprintable, " ".join(str(error).split())))
         raise InputError(f"{path} cannot be read as {content}: {cause[:160]}") from None
 
@@ -71,7 +72,7 @@ def load_table(path: Path) -> Table:
             return _array_table(np.load(path, mmap_mode="r", allow_pickle=False), path)
         arrays = {name: np.asarray(array) for name, array in NpzFile(file, allow_pickle=False).items()}
     series = {name: array for name, array in arrays.items() if array.size > 1}
-    return _array_table(*series.values(), path=path) if len(series) == 1 else _named_table(series, path)
+    return _array_table(series.popitem()[1], path) if len(series) == 1 else _named_table(series, path)
 
 
 def _text_table(path: Path) -> Table:
