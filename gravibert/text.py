@@ -16,7 +16,10 @@ _LONGEST_LINE, _LONGEST_HEADER = 10_000, 10_000  # in characters, and in lines
 
 _SEPARATORS = dict.fromkeys(map(ord, ";|\"'\t\xa0"), " ")
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+|nan|inf)(?:e[-+]?\d+)?"
-_ROW = re.compile(rf"(?:{_NUMBER}(?:\s+|$))+|(?:[^\s:=]+\s+){{1,2}}-?\d\.\d+e-\d\d(?:\s+\S+)?", re.IGNORECASE)
+_ROW = re.compile(
+    rf"(?:{_NUMBER}(?:\s+|$))+|(?:[^\s:=]+\s+){{1,2}}-?\d\.\d+e-\d\d(?:\s+\S+)?(?:\s+{_NUMBER})*",
+    re.IGNORECASE,
+)
 """Nothing but numbers; or a few cells around a measurement, so that a spoiled first row is no header."""
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV\b|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE)!)")
 """What a spreadsheet writes into a cell that it could not compute. It only looks like a comment."""

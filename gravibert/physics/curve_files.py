@@ -11,6 +11,8 @@ from gravibert.errors import require
 from gravibert.physics.array_files import HDF5_SUFFIXES, as_text, datasets_in, is_xml, load_table, reading
 
 MAX_BYTES = 200_000_000
+FILLER = 1e-11
+"""An ASD above this only fills a file outside its band. Real ones stay below 1e-12, even at 1 Hz."""
 
 
 class Column(NamedTuple):
@@ -37,6 +39,13 @@ def columns_in(path: Path) -> list[Column]:
 def _table_columns(path: Path) -> list[Column]:
     rows, names, _ = load_table(path)
     require(rows.shape[1] > 1, f"{path} must have 2 columns, frequency and then noise level, not 1")
+    if rows.shape[1] > 2:  # an index or decimal commas add columns, and any choice among those would be wrong
+        for number, values in enumerate(rows.T[1:], 2):
+            require(
+                not FILLER < values[values > 0].min(initial=np.inf) < values.max(),
+                f"{path} has {rows.shape[1]} columns, but column {number} is no noise level;"
+                " the frequency must come first, and only curves after it",
+            )
     return [
         Column(names[index] if names else "", rows[:, 0], rows[:, index]) for index in range(1, rows.shape[1])
     ]

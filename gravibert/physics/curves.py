@@ -8,10 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gravibert.errors import InputError, require, suggest
-from gravibert.physics.curve_files import Column, columns_in
-
-_FILLER = 1e-11
-"""An ASD above this only fills a file outside its band. Real ones stay below 1e-12, even at 1 Hz."""
+from gravibert.physics.curve_files import FILLER, Column, columns_in
 
 
 @dataclass(frozen=True)
@@ -34,7 +31,7 @@ class Curve:
     @property
     def band(self) -> tuple[float, float]:
         """The lowest and the highest frequency with a real value: not zero, NaN, infinite or filler."""
-        real = self.frequencies[(self.asd > 0) & (self.asd < _FILLER)]
+        real = self.frequencies[(self.asd > 0) & (self.asd < FILLER)]
         return float(real[0]), float(real[-1])
 
     def at(self, frequencies: NDArray[np.float64]) -> NDArray[np.float64]:
