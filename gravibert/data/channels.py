@@ -101,8 +101,14 @@ def _mask_for(strain: str, channel: str) -> str | None:
 
 
 def _frame_channels(path: Path) -> dict[str, Channel]:
+    import lalframe
     from gwpy.io.gwf import data_segments, get_channel_names  # gwpy takes seconds to import
 
+    file = lalframe.FrameUFrFileOpen(str(path), "r")
+    require(  # gwpy would crash the process
+        lalframe.FrameUFrTOCRead(file) is not None,
+        f"{path} lacks the table of contents that ends a frame file; was its download cut short?",
+    )
     names = get_channel_names(str(path))
     start, end = map(float, data_segments([str(path)], names[0]).extent()) if names else (0, 0)
     return {

@@ -216,6 +216,13 @@ def test_a_long_file_is_read_only_around_the_event(tmp_path):
         read_strain(tmp_path / "L1.hdf5")
 
 
+def test_a_frame_file_that_was_cut_short_is_named(tmp_path):
+    series().write(str(path := tmp_path / "a.gwf"))
+    path.write_bytes(path.read_bytes()[:-5000])
+    with pytest.raises(InputError, match=r"a\.gwf.*cut short"):
+        read_strain(path)
+
+
 def test_a_corrupt_archive_is_named(tmp_path):
     packed = gzip.compress(text().encode())
     (tmp_path / "L1.txt.gz").write_bytes(packed[:20] + bytes([255]) * 200 + packed[220:])
