@@ -6,11 +6,12 @@ from pathlib import Path
 from bilby.core.prior import Constraint, Cosine, PowerLaw, Prior, Sine, Uniform
 from bilby.gw.prior import UniformInComponentsChirpMass, UniformInComponentsMassRatio
 
-from gravibert.errors import require, suggest
-from gravibert.events.prior_file import read_prior_file
+from gravibert.errors import InputError, require, suggest
+from gravibert.events.angles import ANGLES, check_angle
+from gravibert.events.prior_file import Priors, read_prior_file
+from gravibert.events.prior_names import NAMES, covers_its_angle, to_sampled
+from gravibert.events.prior_tables import require_within
 from gravibert.parameters import BOUNDS
-
-Priors = dict[str, Prior]
 
 TIME_WINDOW = BOUNDS["geocent_time"][1]
 """By default the merger lies within this many seconds of `gps`."""
@@ -23,13 +24,9 @@ _RANGES = {
     "chi_2": (-1, 1),
     "luminosity_distance": (0, 1e6),
 }
-_ISOTROPIC = {
-    "ra": (Uniform, 2 * math.pi),
-    "dec": (Cosine, math.pi),
-    "theta_jn": (Sine, math.pi),
-    "psi": (Uniform, math.pi),
-    "phase": (Uniform, 2 * math.pi),
-}
+_OTHER_UNITS = "deg", "degree", "degrees", "hourangle", "pc", "kpc", "Gpc"
+_TAIL = 1e-3
+"""An angle's prior that has no bounds may leave this share of itself beyond each end of the range."""
 
 
 def default_priors(gps: float) -> Priors:
@@ -55,10 +52,16 @@ def event_priors(gps: float, path: Path | None = None) -> Priors:
     if path is None:
         return priors
     given = read_prior_file(path)
-    for name, prior in given.items():
-        _check_role(name, prior, priors, path)
-    priors |= given
-    _check_ranges(priors, gps, path)
+    try:
+        for name, prior in given.items():
+            _check_units(name, prior)
+        ours = to_sampled(given)
+        for name, prior in ours.items():
+            _check_role(name, prior, priors)
+        priors |= ours
+        _check_ranges(priors, gps)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
     return priors
 
 
@@ -73,48 +76,46 @@ def is_default(priors: Priors, gps: float) -> bool:
 
 def is_isotropic(priors: Priors, *names: str) -> bool:
     """Whether these angles have their whole, uninformed priors."""
-    return all(
-        type(priors[name]) is _ISOTROPIC[name][0]
-        and math.isclose(priors[name].width, _ISOTROPIC[name][1], rel_tol=1e-3)
-        for name in names
-    )
+    return all(covers_its_angle(name, priors[name]) for name in names)
 
 
 def constraints(priors: Priors) -> Priors:
     return {name: prior for name, prior in priors.items() if isinstance(prior, Constraint)}
 
 
-def _check_role(name: str, prior: Prior, sampled: Priors, path: Path) -> None:
+def _check_units(name: str, prior: Prior) -> None:
+    """To bilby a unit is only a label, so it would take degrees for radians without a word."""
+    require(
+        str(prior.unit) not in _OTHER_UNITS,
+        f"{name} is given in {prior.unit}, but angles are in radians and distances in Mpc",
+    )
+    if name in ANGLES and not isinstance(prior, Constraint):
+        low = prior.minimum if math.isfinite(prior.minimum) else prior.rescale(_TAIL)
+        high = prior.maximum if math.isfinite(prior.maximum) else prior.rescale(1 - _TAIL)
+        check_angle(name, low, high)
+
+
+def _check_role(name: str, prior: Prior, sampled: Priors) -> None:
     if name in _CONSTRAINABLE:
         require(
             isinstance(prior, Constraint),
-            f"{path}: {name} can only be a Constraint; chirp_mass, mass_ratio, chi_1 and chi_2 are sampled"
-            " (UniformInComponentsChirpMass and UniformInComponentsMassRatio are uniform in the two masses)",
+            f"{name} can only be a Constraint: a prior on it would tie the spins to the masses",
         )
         return
     require(
-        name in sampled,
-        f"{path}: {name} is not a parameter of an aligned-spin binary{suggest(name, sampled)}",
+        name in sampled or name in NAMES,
+        f"{name} is not a parameter of an aligned-spin binary{suggest(name, [*sampled, *NAMES])}",
     )
-    require(
-        not isinstance(prior, Constraint), f"{path}: {name} is sampled, so it needs a prior, not a Constraint"
-    )
+    require(not isinstance(prior, Constraint), f"{name} needs a prior over that range, not a Constraint")
 
 
-def _check_ranges(priors: Priors, gps: float, path: Path) -> None:
+def _check_ranges(priors: Priors, gps: float) -> None:
     for name, (low, high) in _RANGES.items():
-        prior = priors[name]
-        require(
-            low <= prior.minimum <= prior.maximum <= high,
-            f"{path}: {name} must stay within {low:g} to {high:g}",
-        )
-    require(priors["luminosity_distance"].maximum > 0, f"{path}: luminosity_distance must be positive")
-    require(
-        is_isotropic(priors, "phase"), f"{path}: phase is marginalised, so it must be Uniform from 0 to 2 pi"
-    )
+        require_within(name, priors[name], low, high)
+    require(priors["luminosity_distance"].maximum > 0, "luminosity_distance must be positive")
+    require(is_isotropic(priors, "phase"), "phase is marginalised, so it must be Uniform from 0 to 2 pi")
     time = priors["geocent_time"]
     require(
         type(time) is Uniform and gps - 0.5 <= time.minimum < time.maximum <= gps + 0.5,
-        f"{path}: geocent_time must be Uniform, within 0.5 s of gps={gps};"
-        f" leave it out for gps +- {TIME_WINDOW} s",
+        f"geocent_time must be Uniform, within 0.5 s of gps={gps}; leave it out for gps +- {TIME_WINDOW} s",
     )
