@@ -11,6 +11,7 @@ import math
 import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -132,6 +133,8 @@ def _built(kind: type[Prior], arguments: Sequence[Any], named: Mapping[str, Any]
     if isinstance(model := given.get("cosmology"), str):  # which bilby would look up among astropy's names
         known = get_available_cosmologies()
         require(model in known, f"{model} is not a known cosmology{suggest(model, known)}")
+    for bound in "minimum", "maximum":
+        require(isinstance(given.get(bound, 0), Real), f"{bound} must be a number, not {given.get(bound)!r}")
     prior = kind(**{key: value for key, value in given.items() if key != "latex_label"})
     require(prior.width >= 0, "its values must be numbers, and minimum must not exceed maximum")
     return prior

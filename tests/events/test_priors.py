@@ -64,7 +64,7 @@ def test_a_file_changes_what_it_names_however_it_is_saved(read, text):
         ("chirp_mass = Uniform(low=30)", "line 1: .*low"),
         ("\nchirp_mass Uniform(20, 30)", "line 2: expected"),
         ("chirp_mass = Uniform(1, 9 ** 9 ** 9)", "line 1"),
-        ("chirp_mass = Uniform('a', 'b')", "line 1|must"),
+        ("chirp_mass = Uniform('a', 'b')", "line 1: minimum must be a number"),
         ("chirp_mass = 20\nchirp_mass = 30", "line 2: chirp_mass is given twice"),
         ("chirp_mass = Normal(30, 5)", "chirp_mass must stay within"),
         ("chirpmass = 30", "did you mean chirp_mass"),
