@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from collections.abc import Mapping, Sequence
+    from collections.abc import Collection, Mapping, Sequence
     from pathlib import Path
 
     from gravibert.events.prediction import Prediction
@@ -35,13 +35,22 @@ def predict_event(
     checkpoint: str | Path | None = None,
     samples: int = 5000,
     seed: int = 0,
+    overrule: Collection[str] = (),
 ) -> Prediction:
-    """The network's posterior for a merger within 0.1 s of `gps`, as `python -m gravibert.predict` gives it.
+    """The network's posterior for a merger near `gps`, as `python -m gravibert.predict` gives it.
 
     `strain` holds a `TimeSeries` of gwpy or pycbc for each detector: in a dict by detector, or in a list if
     their names tell. The result has `samples`, a DataFrame, or else a `reason` why there are none.
+    `overrule` names checks that may fail; the result lists those that did as `overruled`.
     """
-    from gravibert.data.segment import segment_of
+    from gravibert.data.segment import Layout, load_curves, recorded_segment, strains_of
+    from gravibert.events.location import centred
     from gravibert.events.prediction import load_network, predict
 
-    return predict(segment_of(strain, float(gps), psd), load_network(checkpoint), samples, seed)
+    strains, curves, network = strains_of(strain, float(gps)), load_curves(psd), load_network(checkpoint)
+    _, segment, trigger = centred(
+        lambda time: recorded_segment(strains, curves, Layout(time), overrule).most_sensitive_first(),
+        float(gps),
+        network.approximant,
+    )
+    return predict(segment, network, samples, seed, overrule, trigger)

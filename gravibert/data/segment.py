@@ -1,29 +1,34 @@
 """From strain series to the likelihood's segment: cut, window, transform, and estimate the noise."""
 
 import math
-import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal
 
 from gravibert.data.strain import Strain, detector_in, distinct
 from gravibert.errors import InputError, require
-from gravibert.physics.curves import Curve, find_curve, read_curve
+from gravibert.findings import Finding
+from gravibert.physics.curves import Curve, load_curve
 from gravibert.physics.likelihood import Segment
+from gravibert.physics.passband import spared_band
+from gravibert.physics.psd import IGNORED, estimate_psd
 from gravibert.physics.templates import chirp_time
 
 AFTER_MERGER = 2.0
 ROLL_OFF = 0.2
-FEWEST_STRETCHES = 7
+FEWEST_STRETCHES = 2
+"""The data that a PSD needs, in lengths of the segment."""
 USABLE_BAND = 0.45
 """Of the sample rate. Above this, anti-aliasing filters have begun to cut the signal."""
 
 _LONGEST = 32
-_PSD_TOLERANCE = 2.0
+_FILTER_REACH = 14  # seconds on each side of the segment that are examined for filtering
+_OVERLAP_EFFICIENCY = 0.9  # overlapping stretches weight the data unevenly
 
 
 @dataclass(frozen=True)
@@ -72,55 +77,143 @@ def duration_for(chirp_mass: float, minimum_frequency: float) -> int:
     return duration
 
 
-def recorded_segment(strains: Sequence[Strain], curves: Sequence[Curve], layout: Layout) -> Segment:
+def lightest_in(duration: float, minimum_frequency: float) -> float:
+    """The least chirp mass for which `duration_for` asks no more than this.
+
+    >>> round(lightest_in(4, 20), 1)
+    13.2
+    """
+    return (chirp_time(1.0, minimum_frequency) / (duration - 1)) ** 0.6
+
+
+def recorded_segment(
+    strains: Sequence[Strain], curves: Sequence[Curve], layout: Layout, overrule: Collection[str] = ()
+) -> Segment:
     """`make_segment` in the band that the strain holds, with a curve for each series or for none."""
-    named = [detector_in(curve.path.name) for curve in curves]
+    named = [detector_in(curve.column or "") or detector_in(curve.path.name) for curve in curves]
     recorded = [strain.detector for strain in strains]
+    require_one_each(curves, recorded)
     require(
         named == recorded or set(named) != set(recorded),
         f"psd= is for {named}, by its file names, but must follow the order of strain=, {recorded}",
     )
-    return make_segment(strains, curves or [None] * len(strains), layout.within(*strains))
+    return make_segment(strains, curves or [None] * len(strains), layout.within(*strains), overrule)
+
+
+def require_one_each(curves: Sequence[Curve], detectors: Sequence[str]) -> None:
+    """There must be a curve for every detector, or for none."""
+    require(
+        len(curves) in (0, len(detectors)),
+        f"psd needs one entry for each of the {len(detectors)} detectors ({', '.join(detectors)}), not {len(curves)}",
+    )
 
 
 def segment_of(
     strain: Mapping[str, Any] | Sequence[Any], gps: float, psd: Sequence[str | Path] = ()
 ) -> Segment:
     """From series in memory, conditioned just as files are."""
+    return recorded_segment(strains_of(strain, gps), load_curves(psd), Layout(gps)).most_sensitive_first()
+
+
+def load_curves(names: Sequence[str | Path]) -> list[Curve]:
+    """A single name counts as a list of one."""
+    return [load_curve(str(name)) for name in ([names] if isinstance(names, str | Path) else names)]
+
+
+def strains_of(strain: Mapping[str, Any] | Sequence[Any], gps: float) -> list[Strain]:
+    """The data around `gps`, from gwpy's or pycbc's series: in a dict by detector, or in a list."""
     require(
         isinstance(strain, Mapping | list | tuple) and len(strain), "strain must be a list or dict of series"
     )
-    require(len(psd) in (0, len(strain)), "psd needs one entry for each series")
     given = strain.items() if isinstance(strain, Mapping) else [(None, series) for series in strain]
-    strains = distinct(
+    return distinct(
         Strain.from_series(series, f"series {key or index}", key).around(gps)
         for index, (key, series) in enumerate(given)
     )
-    curves = [read_curve(find_curve(str(name))) for name in psd]
-    return recorded_segment(strains, curves, Layout(gps)).most_sensitive_first()
 
 
-def make_segment(strains: Sequence[Strain], curves: Sequence[Curve | None], layout: Layout) -> Segment:
-    """Each series is transformed at its own rate, so none is resampled. With no curve, it gives the PSD."""
+def make_segment(
+    strains: Sequence[Strain], curves: Sequence[Curve | None], layout: Layout, overrule: Collection[str] = ()
+) -> Segment:
+    """Each series is transformed at its own rate, so none is resampled. With no curve, it gives the PSD.
+
+    Filtered strain is used in the band that the filter spared, unless `overrule` names the check `filter`.
+    """
     start = strains[0].time_of(strains[0].index_of(layout.start))
-    spectra, densities = [], []
-    for strain, curve in zip(strains, curves, strict=True):
-        first = _locate(strain, layout)
-        values = strain.values if curve is None else _highpassed(strain, first, layout)
-        spectrum = _spectrum(values[first : first + layout.duration * strain.rate], layout)
-        spectra.append(spectrum * np.exp(-2j * np.pi * layout.frequencies * (strain.time_of(first) - start)))
-        densities.append(
-            _estimate_psd(strain, first, layout)
-            if curve is None
-            else _given_psd(curve, spectrum, strain, layout)
-        )
+    rows = [
+        _one(strain, curve, layout, start, overrule) for strain, curve in zip(strains, curves, strict=True)
+    ]
     return Segment(
-        tuple(s.detector for s in strains), layout.frequencies, np.array(spectra), np.array(densities), start
+        tuple(strain.detector for strain in strains),
+        layout.frequencies,
+        np.concatenate([row.strain for row in rows]),
+        np.concatenate([row.psd for row in rows]),
+        start,
+        {strain.detector: curve.name for strain, curve in zip(strains, curves, strict=True) if curve},
+        tuple(finding for row in rows for finding in row.findings),
+        tuple(note for row in rows for note in row.notes),
     )
 
 
-def _locate(strain: Strain, layout: Layout) -> int:
-    """The index of the segment's first sample."""
+def curve_psd(curve: Curve, frequencies: np.ndarray) -> np.ndarray:
+    """The curve's PSD, which is `IGNORED` where the curve has no values."""
+    low, high = curve.band
+    inside = (low <= frequencies) & (frequencies <= high)
+    require(
+        _spans_an_octave(frequencies[inside]),
+        f"{curve.path} covers {low:g}-{high:g} Hz, but {frequencies[0]:g}-{frequencies[-1]:g} Hz is needed",
+    )
+    psd = np.full(len(frequencies), IGNORED)
+    psd[inside] = curve.at(frequencies[inside]) ** 2
+    return psd
+
+
+def curve_notes(curve: Curve, detector: str, layout: Layout) -> list[str]:
+    """Says so if the curve ends more than a hertz inside the band."""
+    low, high = curve.band
+    if low <= layout.minimum_frequency + 1 and high >= layout.maximum_frequency - 1:
+        return []
+    return [f"{curve.name} covers only {low:g} to {high:g} Hz, so the rest of {detector}'s band is left out"]
+
+
+def _one(
+    strain: Strain, curve: Curve | None, layout: Layout, start: float, overrule: Collection[str]
+) -> Segment:
+    """The segment of one detector."""
+    rows, frequencies = _locate(strain, layout), layout.frequencies
+    findings, notes = _flagged(strain, layout)
+    spared, filtering = _spared(strain, rows, layout)
+    if filtering and "filter" in overrule:
+        findings, spared = [*findings, Finding("filter", filtering)], np.ones_like(spared)
+    elif filtering:
+        require(
+            _spans_an_octave(frequencies[spared]), f"{filtering}, which is too little; give it unfiltered"
+        )
+        notes.append(f"{filtering}, so only that band is analysed; this assumes a filter of zero phase")
+    values = _highpassed(strain, layout)
+    spectrum = spectrum_of(replace(strain, values=values), layout, start)
+    psd = np.full(len(frequencies), IGNORED)
+    if curve:
+        psd[spared] = curve_psd(curve, frequencies[spared])
+        notes += curve_notes(curve, strain.detector, layout)
+    else:
+        periodograms, independent = _off_source(strain, values, rows, layout)
+        psd[spared] = estimate_psd(frequencies[spared], periodograms[:, spared], independent)
+    detectors = (strain.detector,)
+    return Segment(
+        detectors, frequencies, spectrum[None], psd[None], start, {}, tuple(findings), tuple(notes)
+    )
+
+
+def spectrum_of(strain: Strain, layout: Layout, start: float) -> np.ndarray:
+    """The windowed transform of the segment's samples, with its phases referred to the GPS time `start`."""
+    first = strain.index_of(layout.start)
+    spectrum = _spectrum(strain.values[first : first + layout.duration * strain.rate], layout)
+    return spectrum * np.exp(-2j * np.pi * layout.frequencies * (strain.time_of(first) - start))
+
+
+def _locate(strain: Strain, layout: Layout) -> slice:
+    """The segment's samples."""
     first, size = strain.index_of(layout.start), layout.duration * strain.rate
     require(
         0 <= first <= len(strain.values) - size,
@@ -130,55 +223,81 @@ def _locate(strain: Strain, layout: Layout) -> int:
     if len(gap := first + np.flatnonzero(strain.missing[first : first + size])):
         times = f"from GPS {strain.time_of(gap[0]):.3f} to {strain.time_of(gap[-1] + 1):.3f}"
         raise InputError(f"{strain.source} has a gap (NaN or zeros) {times}, inside the analysed segment")
-    return first
+    return slice(first, first + size)
 
 
-def _window(size: int, layout: Layout) -> np.ndarray:
-    return signal.windows.tukey(size, 2 * ROLL_OFF / layout.duration)
+def _flagged(strain: Strain, layout: Layout) -> tuple[list[Finding], list[str]]:
+    """What the file's masks say of the segment. The LVK analyses data that fail only CAT2 or CAT3."""
+    findings, notes = [], []
+    for flag in strain.flags:
+        if flag.start < layout.start + layout.duration and layout.start < flag.end:
+            text = f"{strain.detector}'s mask {flag.name} fails from GPS {flag.start:.0f} to {flag.end:.0f}"
+            if flag.kind == "injection":
+                findings.append(Finding("hardware_injection", f"the data hold a hardware injection: {text}"))
+            elif flag.kind == "unusable":
+                findings.append(Finding("quality", f"the data are marked as unusable: {text}"))
+            else:
+                notes.append(text)
+    return findings, notes
 
 
-def _spectrum(values: np.ndarray, layout: Layout) -> np.ndarray:
-    return np.fft.rfft(values * _window(len(values), layout))[layout.bins] * layout.duration / len(values)
+def _spared(strain: Strain, rows: slice, layout: Layout) -> tuple[np.ndarray, str | None]:
+    """The frequencies that no filter has touched; and, if that is not all of them, a sentence on it."""
+    run = next(run for run in _runs(~strain.missing) if run.start <= rows.start < run.stop)
+    reach, frequencies = _FILTER_REACH * strain.rate, layout.frequencies
+    nearby = strain.values[max(run.start, rows.start - reach) : min(run.stop, rows.stop + reach)]
+    highest = min(USABLE_BAND * strain.rate, 2 * max(layout.maximum_frequency, 256))
+    low, high = spared_band(nearby, strain.rate, highest)
+    spared = (low <= frequencies) & (frequencies <= high)
+    band = f"{max(low, frequencies[0]):.0f} to {min(high, frequencies[-1]):.0f} Hz"
+    return spared, None if spared.all() else f"{strain.detector}'s strain was filtered, and is intact from {band}"
 
 
-def _periodogram(spectrum: np.ndarray, layout: Layout) -> np.ndarray:
-    """The window's mean square is `1 - 5/8` of the share that it tapers."""
-    return 2 * np.abs(spectrum) ** 2 / (layout.duration - 5 / 4 * ROLL_OFF)
-
-
-def _estimate_psd(strain: Strain, segment_start: int, layout: Layout) -> np.ndarray:
-    """The median over half-overlapping stretches that are clear of the segment and of gaps."""
-    size, missing = layout.duration * strain.rate, strain.missing
-    starts = [s for s in range(0, len(strain.values) - size + 1, size // 2) if abs(s - segment_start) >= size]
-    clean = [s for s in starts if not missing[s : s + size].any()]
+def _off_source(strain: Strain, values: np.ndarray, rows: slice, layout: Layout) -> tuple[np.ndarray, float]:
+    """Periodograms of the clean data outside the segment, and how many of them would not overlap."""
+    clean, size = ~(strain.missing | strain.vetoed), rows.stop - rows.start
+    clean[rows] = False
+    runs = [run for run in _runs(clean) if run.stop - run.start >= size]
+    independent = sum(run.stop - run.start for run in runs) / size
     require(
-        len(clean) >= FEWEST_STRETCHES,
-        f"{strain.source} has too little data around the event to estimate a PSD ({len(clean)} clean"
-        f" stretches of {layout.duration} s, of {FEWEST_STRETCHES} needed); give a longer file, or psd=",
+        independent >= FEWEST_STRETCHES - 0.01,
+        f"{strain.source} has too little data around the event to estimate a PSD"
+        f" ({independent * layout.duration:.0f} clean seconds outside the segment, in pieces of"
+        f" {layout.duration} s or more, of {FEWEST_STRETCHES * layout.duration} needed);"
+        " give a longer file, or psd=",
     )
-    if len(clean) < len(starts):
-        warnings.warn(f"{strain.source} has gaps, which its PSD leaves out", stacklevel=1)
-    periodograms = [_periodogram(_spectrum(strain.values[s : s + size], layout), layout) for s in clean]
-    median_of_exponentials = np.median(np.cumsum(1 / np.arange(len(clean), 0, -1)))
-    return np.median(periodograms, axis=0) / median_of_exponentials
+    starts = np.concatenate(
+        [
+            np.linspace(run.start, run.stop - size, math.ceil(2 * (run.stop - run.start) / size) - 1)
+            for run in runs
+        ]
+    )
+    spectra = _spectrum(sliding_window_view(values, size)[starts.astype(int)], layout)
+    mean_square = 1 - 5 / 4 * ROLL_OFF / layout.duration  # of the window
+    return 2 * np.abs(spectra) ** 2 / (layout.duration * mean_square), independent * _OVERLAP_EFFICIENCY
 
 
-def _highpassed(strain: Strain, first: int, layout: Layout) -> np.ndarray:
-    """An estimated PSD includes what the window leaks from below the band; a given one does not."""
-    edges = np.concatenate([[-1], np.flatnonzero(strain.missing), [len(strain.values)]])
-    clean = slice(edges[edges < first][-1] + 1, edges[edges > first][0])
+def _highpassed(strain: Strain, layout: Layout) -> np.ndarray:
+    """Without the loud noise below the band, which the window would leak into it."""
     sections = signal.butter(8, 0.65 * layout.minimum_frequency, "highpass", fs=strain.rate, output="sos")
     values = strain.values.copy()
-    values[clean] = signal.sosfiltfilt(sections, values[clean])
+    for run in _runs(~strain.missing):
+        if run.stop - run.start >= layout.duration * strain.rate:
+            values[run] = signal.sosfiltfilt(sections, values[run], padlen=strain.rate)
     return values
 
 
-def _given_psd(curve: Curve, spectrum: np.ndarray, strain: Strain, layout: Layout) -> np.ndarray:
-    psd = curve.at(layout.frequencies) ** 2
-    ratio = np.median(_periodogram(spectrum, layout) / psd) / np.log(2)
-    require(
-        1 / _PSD_TOLERANCE < ratio < _PSD_TOLERANCE,
-        f"{strain.source} has {ratio:.2g} times the noise power of {curve.path};"
-        " psd= follows the order of strain=",
-    )
-    return psd
+def _spectrum(values: np.ndarray, layout: Layout) -> np.ndarray:
+    size = values.shape[-1]
+    window = signal.windows.tukey(size, 2 * ROLL_OFF / layout.duration)
+    return np.fft.rfft(values * window)[..., layout.bins] * layout.duration / size
+
+
+def _runs(chosen: np.ndarray) -> list[slice]:
+    """The unbroken stretches in which `chosen` holds."""
+    changes = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
+    return [slice(*pair) for pair in changes.reshape(-1, 2).tolist()]
+
+
+def _spans_an_octave(frequencies: np.ndarray) -> bool:
+    return len(frequencies) > 0 and frequencies[-1] >= 2 * frequencies[0]

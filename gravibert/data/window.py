@@ -1,7 +1,5 @@
 """The posterior network's input, cut from four seconds of whitened strain, real or simulated alike."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -19,6 +17,7 @@ BAND = slice(20 * DURATION, -1)
 LOWEST_CUT = 230.0
 """Slowly sampled strain ends the band early: at this frequency, in Hz, at the earliest."""
 
+_LATEST_START = 30.0  # Hz; the curves of its training leave almost no signal below this
 _KEPT = slice(round((MERGER - MERGER_FRACTION) * RATE), round((MERGER - MERGER_FRACTION + 1) * RATE))
 _AFTERWARDS = slice(round((MERGER + 0.25) * RATE), round((MERGER + 1.75) * RATE))
 _NOISELESS = 0.05  # less noise power than this is an injection without any
@@ -52,6 +51,9 @@ def unsuited(segment: Segment) -> str | None:
         return f"the network reads {DURATION} s from {FREQUENCIES[BAND.start]:g} Hz"
     if not LOWEST_CUT <= segment.frequencies[-1] <= FREQUENCIES[-1]:
         return f"the network needs the band up to {LOWEST_CUT:g} Hz, and so 512 samples a second"
+    if segment.bands[:, 0].max() > _LATEST_START or segment.bands[:, 1].min() < LOWEST_CUT - 2:
+        causes = "".join(f"; {note}" for note in segment.notes)
+        return f"the network needs the band from {_LATEST_START:g} to {LOWEST_CUT:g} Hz{causes}"
     return None
 
 
@@ -61,19 +63,11 @@ def window_of(segment: Segment) -> Tensor:
     return cut_windows(white[None], sensitivity, [DETECTORS.index(name) for name in segment.detectors])
 
 
-def steadied(segment: Segment) -> Segment:
-    """The segment as the network sees it: the same whitened strain, under a smoothed and rescaled PSD."""
-    white, sensitivity = _whitened(segment)
-    level = _noise_level(noise.white_series(white), sensitivity)
-    asd = (level / _smoothed(sensitivity)).double().numpy()[:, segment.bins]
-    return replace(segment, strain=segment.strain * asd / np.sqrt(segment.psd) / level.numpy(), psd=asd**2)
-
-
 def _whitened(segment: Segment) -> tuple[Tensor, Tensor]:
     white = torch.zeros(len(segment.detectors), len(FREQUENCIES), dtype=torch.complex64)
     sensitivity, bins = torch.zeros(white.shape), segment.bins
     white[:, bins] = torch.from_numpy(segment.strain * segment.whitening).to(torch.complex64)
-    sensitivity[:, bins] = torch.from_numpy(segment.psd**-0.5).float()
+    sensitivity[:, bins] = torch.from_numpy(segment.heard * segment.psd**-0.5).float()
     white[:, -1] = sensitivity[:, -1] = 0
     return white, sensitivity
 

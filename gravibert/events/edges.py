@@ -1,5 +1,6 @@
-"""Is the source outside the prior? Where the posterior touches a bound, look beyond it."""
+"""Is the source outside the prior? Where the posterior touches a bound, look beyond it, and widen it if it is ours."""
 
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import product
 
@@ -7,17 +8,20 @@ import numpy as np
 from bilby.core.prior import Constraint, PowerLaw, Prior
 from scipy.special import expit
 
+from gravibert.events.checks.survey import Survey
 from gravibert.events.model import Model, build_model
-from gravibert.events.priors import constraints
+from gravibert.events.priors import Priors, constraints
 from gravibert.flex.design import rough_log_evidence
 from gravibert.parameters import PILED_UP
 from gravibert.physics.templates import Parameters
 
+WIDEN = 0.2
+"""A default bound is moved if more than this share of the posterior lies beyond it."""
+
 _TRACE = 0.02
 _SLIVER = 0.01
 """A constraint that cuts off less of the prior than this is not looked beyond."""
-_LOUD = 50.0
-_REACH = {"chirp_mass": 2.0, "luminosity_distance": 4.0}
+_STEPS = {"chirp_mass": 2.0, "mass_ratio": 2.5, "luminosity_distance": 4.0}
 """The factor by which each prior is continued."""
 
 
@@ -29,11 +33,11 @@ class Edge:
     side: str
     bound: float
     share_beyond: float
-    likelihood_calls: int
+    likelihood_calls: int = 0
 
     @property
     def touched(self) -> bool:
-        return _TRACE < self.share_beyond <= PILED_UP
+        return self.share_beyond > _TRACE
 
     @property
     def piled_up(self) -> bool:
@@ -42,34 +46,77 @@ class Edge:
     def __str__(self) -> str:
         share = "over 99%" if self.share_beyond > 0.99 else f"about {self.share_beyond:.0%}"
         return (
-            f"the posterior {'piles up at' if self.piled_up else 'touches'} the prior's {self.side}"
+            f"the posterior {'piles up at' if self.share_beyond > 0.5 else 'touches'} the prior's {self.side}"
             f" {self.parameter}, {self.bound:g}: {share} of it would lie beyond, in a wider prior"
         )
 
 
-def examine_edges(
-    model: Model, samples: Parameters, log_evidence: float, lighter_ruled_out: bool = False
-) -> list[Edge]:
-    """A binary far below the lightest in the prior leaves only a faint, false posterior, anywhere in it.
+def surveyed_edges(survey: Survey, priors: Priors) -> list[Edge]:
+    """Each bound that could be moved, with the survey's rough share."""
+    return [
+        Edge(name, side, bound, survey.share(name, side, bound)) for name, side, bound in _open_bounds(priors)
+    ]
 
-    So for a quiet event the lighter masses are always searched, unless a matched filter has done that.
-    """
+
+def examine_edges(model: Model, samples: Parameters, log_evidence: float, survey: Survey) -> list[Edge]:
+    """The bounds that the posterior touches, or beyond which the survey saw more, each with its share."""
     inside = log_evidence + np.log(model.problem.allowed_fraction(model.rng))  # as evidences outside count
+    near = [
+        (edge.parameter, edge.side, edge.bound)
+        for edge in surveyed_edges(survey, model.priors)
+        if edge.share_beyond > WIDEN or _touches(np.log(samples[edge.parameter] / edge.bound))
+    ]
+    for (name, prior), side in product(constraints(model.priors).items(), ("minimum", "maximum")):
+        if np.isfinite(bound := float(getattr(prior, side))) and _touches(samples[name] - bound):
+            near.append((name, side, bound))
     edges = []
-    for name, side in product([*_REACH, *constraints(model.priors)], ("minimum", "maximum")):
-        prior, bound = model.priors[name], float(getattr(model.priors[name], side))
-        if name in _REACH:
-            suspect = (
-                (name, side) == ("chirp_mass", "minimum") and log_evidence < _LOUD and not lighter_ruled_out
-            )
-            open_ended = not prior.is_fixed and bound > 0 and prior.prob(bound) > 0
-            near = open_ended and (suspect or _touches(np.log(samples[name] / bound)))
-        else:
-            near = np.isfinite(bound) and _touches(samples[name] - bound)
-        if near:
-            log_outside, calls = _evidence_beyond(model, name, side, bound)
-            edges.append(Edge(name, side, bound, float(expit(log_outside - inside)), calls))
+    for name, side, bound in near:
+        log_outside, calls = _evidence_beyond(model, name, side, bound)
+        edges.append(Edge(name, side, bound, float(expit(log_outside - inside)), calls))
     return edges
+
+
+def widened(priors: Priors, edges: Iterable[Edge], ours: Collection[str], lightest: float) -> Priors:
+    """The default priors that these edges cut short, each one step wider. It is empty if none can move.
+
+    Args:
+        ours: The parameters whose prior the user has not stated.
+        lightest: The least chirp mass that the segment holds.
+    """
+    limits = {
+        "chirp_mass": (lightest, 500.0),
+        "mass_ratio": (0.05, 1.0),
+        "luminosity_distance": (1.0, 1e6),
+    }
+    wider: Priors = {}
+    for edge in edges:
+        if edge.parameter in ours and edge.share_beyond > WIDEN:
+            bound = float(np.clip(_stepped(edge.parameter, edge.side, edge.bound), *limits[edge.parameter]))
+            if bound != edge.bound:
+                prior = wider.get(edge.parameter, priors[edge.parameter])
+                wider[edge.parameter] = type(prior)(**prior.get_instantiation_dict() | {edge.side: bound})
+    return wider
+
+
+def _open_bounds(priors: Priors) -> list[tuple[str, str, float]]:
+    """Those at which the prior stops short, though physics goes on."""
+    bounds = [
+        (name, side, float(getattr(priors[name], side)))
+        for name, side in product(_STEPS, ("minimum", "maximum"))
+    ]
+    return [
+        (name, side, bound)
+        for name, side, bound in bounds
+        if not priors[name].is_fixed
+        and bound > 0
+        and priors[name].prob(bound) > 0
+        and (name, bound) != ("mass_ratio", 1)
+    ]
+
+
+def _stepped(name: str, side: str, bound: float) -> float:
+    further = bound * _STEPS[name] if side == "maximum" else bound / _STEPS[name]
+    return min(further, 1.0) if name == "mass_ratio" else further
 
 
 def _touches(offsets: np.ndarray) -> bool:
@@ -81,8 +128,8 @@ def _touches(offsets: np.ndarray) -> bool:
 def _evidence_beyond(model: Model, name: str, side: str, bound: float) -> tuple[float, int]:
     """On the scale of the prior inside, before its constraints; and the likelihood calls that it took."""
     priors, likelihood, log_scale = dict(model.priors), model.likelihood, 0.0
-    if name in _REACH:
-        beyond = _continued(priors[name], bound, _REACH[name] ** (1 if side == "maximum" else -1))
+    if name in _STEPS:
+        beyond = _continued(priors[name], bound, _stepped(name, side, bound))
         log_scale = np.log(priors[name].prob(bound) / beyond.prob(bound))
         if name == "chirp_mass":  # constraints on the masses would end it again at once
             priors = {key: prior for key, prior in priors.items() if key not in constraints(priors)}
@@ -96,8 +143,8 @@ def _evidence_beyond(model: Model, name: str, side: str, bound: float) -> tuple[
     return log_evidence + log_scale, calls
 
 
-def _continued(prior: Prior, bound: float, factor: float) -> Prior:
-    """The power law that the prior follows at its bound, from there to `factor` times as far."""
-    inside = bound + 0.01 * prior.width * (1 if factor < 1 else -1)
+def _continued(prior: Prior, bound: float, end: float) -> Prior:
+    """The power law that the prior follows at its bound, from there to `end`."""
+    inside = bound + 0.01 * prior.width * (1 if end < bound else -1)
     slope = np.log(prior.prob(bound) / prior.prob(inside)) / np.log(bound / inside)
-    return PowerLaw(float(np.clip(slope, -4, 4).round(2)), *sorted([bound, bound * factor]))
+    return PowerLaw(float(np.clip(slope, -4, 4).round(2)), *sorted([bound, end]))

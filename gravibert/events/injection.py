@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gravibert.data.segment import Layout
+from gravibert.data.segment import Layout, curve_notes, curve_psd
 from gravibert.errors import require
 from gravibert.physics.curves import Curve, find_curve, read_curve
 from gravibert.physics.likelihood import Projector, Segment
@@ -20,13 +20,15 @@ def design_curve(detector: str) -> Curve:
 
 
 def silent_segment(detectors: Sequence[str], curves: Sequence[Curve], layout: Layout) -> Segment:
-    psd = np.array([curve.at(layout.frequencies) ** 2 for curve in curves])
-    return Segment(tuple(detectors), layout.frequencies, np.zeros(psd.shape, complex), psd, layout.start)
+    psd = np.array([curve_psd(curve, layout.frequencies) for curve in curves])
+    notes = tuple(note for pair in zip(curves, detectors, strict=True) for note in curve_notes(*pair, layout))
+    silence = np.zeros(psd.shape, complex)
+    return Segment(tuple(detectors), layout.frequencies, silence, psd, layout.start, notes=notes)
 
 
 def add_noise(segment: Segment, rng: np.random.Generator) -> Segment:
     white = white_noise(segment.strain.shape, rng).numpy()
-    return replace(segment, strain=segment.strain + white / segment.whitening)
+    return replace(segment, strain=segment.strain + segment.heard * white / segment.whitening)
 
 
 def add_signal(

@@ -1,6 +1,7 @@
 """The files that an analysis or a prediction leaves."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,6 +12,7 @@ import pandas as pd
 
 from gravibert.errors import require
 from gravibert.events.analysis import Analysis
+from gravibert.events.checks.verdict import Verdict
 from gravibert.events.inputs import Event
 from gravibert.events.model import PARAMETERS
 from gravibert.events.prediction import Prediction
@@ -22,74 +24,75 @@ SUMMARY = "summary.json"
 PREDICTION_FILES = "posterior.csv", "result.hdf5", "report.html", SUMMARY
 ANALYSIS_FILES = "surrogate.npz", *PREDICTION_FILES
 
-_FAINT = 5.0
-"""Below this ln B, noise alone explains the data about as well as a signal does."""
+_PERIODS = {"ra": 2 * np.pi, "phase": 2 * np.pi, "psi": np.pi}
+_LEVELS = np.array([0.05, 0.5, 0.95])
 
 
 def write_analysis(folder: Path, event: Event, analysis: Analysis, settings: dict[str, Any]) -> None:
-    summary, samples = summarise(event, analysis), analysis.samples
-    summary["settings"] = settings
-    analysis.flex.surrogate.save(folder / "surrogate.npz", settings)
-    noise = event.segment.noise_log_likelihood
-    evidence = {
-        "use_ratio": True,
-        "log_bayes_factor": summary["log_bayes_factor"],
-        "log_noise_evidence": noise,
-        "log_evidence": summary["log_bayes_factor"] + noise,
-        "log_evidence_err": summary["log_bayes_factor_error"],
-        "num_likelihood_evaluations": summary["likelihood_calls"],
-    }
-    label = "flex" if summary["converged"] else "flex_unconverged"
-    _write_samples(folder, event, samples, summary, label=label, sampler="flex", **evidence)
-    best_fit = analysis.model.likelihood.signal(samples.loc[samples["log_likelihood"].idxmax()].to_dict())
+    """Without an answer there are no samples and no surrogate, since either would pass for one."""
+    event, samples = replace(event, priors=analysis.priors), analysis.samples
+    summary, best_fit = summarise(event, analysis) | {"settings": settings}, analysis.fit.signal
+    if samples is not None:
+        last, noise = analysis.runs[-1], event.segment.noise_log_likelihood
+        last.flex.surrogate.save(folder / "surrogate.npz", settings)
+        evidence = {
+            "use_ratio": True,
+            "log_bayes_factor": summary["log_bayes_factor"],
+            "log_noise_evidence": noise,
+            "log_evidence": summary["log_bayes_factor"] + noise,
+            "log_evidence_err": summary["log_bayes_factor_error"],
+            "num_likelihood_evaluations": summary["likelihood_calls"],
+        }
+        _write_samples(folder, event, samples, summary, "flex", **evidence)
+        best_fit = last.model.likelihood.signal(samples.loc[samples["log_likelihood"].idxmax()].to_dict())
     _write_summary(folder, event, samples, summary, best_fit)
 
 
 def write_prediction(folder: Path, event: Event, prediction: Prediction, settings: dict[str, Any]) -> None:
     """Without an answer there are no files of samples: the network's would mean nothing."""
-    summary = _about(event, prediction.reason, prediction.samples, prediction.notes, prediction.seconds)
+    summary = _about(event, prediction.verdict, prediction.samples, prediction.seconds)
     summary |= {"snr": prediction.snr, "settings": settings}
     if prediction.samples is not None:
-        _write_samples(folder, event, prediction.samples, summary, label="gravibert", sampler="gravibert")
-    _write_summary(folder, event, prediction.samples, summary, prediction.verdict.best_fit)
+        _write_samples(folder, event, prediction.samples, summary, "gravibert")
+    _write_summary(folder, event, prediction.samples, summary, prediction.fit.signal)
 
 
 def summarise(event: Event, analysis: Analysis) -> dict[str, Any]:
-    posterior = analysis.flex.posterior
-    notes = [str(edge) for edge in analysis.edges if edge.touched]
-    if posterior.log_evidence < _FAINT:
-        notes.append(
-            f"ln B is only {posterior.log_evidence:.1f}, so the data show no clear signal at this time"
-        )
-    return {
-        **_about(event, analysis.reason, analysis.samples, notes, analysis.seconds),
-        **analysis.flex.record(),
-        "converged": analysis.reason is None,
+    """`converged` is false where there is no answer. The evidence is part of the answer."""
+    summary = _about(event, analysis.verdict, analysis.samples, analysis.seconds)
+    if flex := analysis.flex:
+        summary |= flex.record() | {"sampled": list(flex.surrogate.names)}
+        if not analysis.reason:
+            summary["log_bayes_factor"] = flex.posterior.log_evidence
+            summary["log_bayes_factor_error"] = flex.posterior.log_evidence_error
+    return summary | {
+        "converged": not analysis.reason and bool(flex and flex.converged),
         "likelihood_calls": analysis.likelihood_calls,
         "waveform_calls": analysis.waveform_calls,
         "warm_start": analysis.warm,
-        "log_bayes_factor": posterior.log_evidence,
-        "log_bayes_factor_error": posterior.log_evidence_error,
-        "sampled": list(analysis.flex.surrogate.names),
     }
 
 
-def _about(
-    event: Event, reason: str | None, samples: pd.DataFrame | None, notes: list[str], seconds: float
-) -> dict[str, Any]:
-    """Where there is no answer, there is a `reason` in place of `parameters`."""
-    segment = event.segment
+def _about(event: Event, verdict: Verdict, samples: pd.DataFrame | None, seconds: float) -> dict[str, Any]:
+    """Where there is no answer, a `reason` and its `check` stand in place of `parameters`."""
+    segment, objection = event.segment, verdict.objection
     return {
         **stamp("event-summary"),
         "gps": event.gps,
         "detectors": list(segment.detectors),
-        **({"reason": reason} if reason or samples is None else {"parameters": intervals(samples)}),
-        "notes": notes,
+        **(
+            {"reason": objection.cause, "check": objection.check}
+            if objection
+            else {"parameters": intervals(samples)}
+        ),
+        "overruled": [each._asdict() for each in verdict.overruled],
+        "notes": verdict.notes,
         "sampling_seconds": seconds,
         "segment": {
             "start": segment.start_time,
             "duration": segment.duration,
-            "band": segment.frequencies[[0, -1]].tolist(),
+            "band": [float(segment.bands.min()), float(segment.bands.max())],
+            "bands": dict(zip(segment.detectors, segment.bands.tolist(), strict=True)),
         },
         "prior": {name: repr(prior) for name, prior in event.priors.items()},
         "injection": event.truth,
@@ -98,19 +101,33 @@ def _about(
 
 def intervals(samples: pd.DataFrame) -> dict[str, dict[str, float]]:
     """The median and the central 90% of each parameter."""
-    quantiles = samples.drop(columns="log_likelihood", errors="ignore").quantile(np.array([0.05, 0.5, 0.95]))
     return {
-        name: dict(zip(("lower", "median", "upper"), quantiles[name].tolist(), strict=True))
-        for name in quantiles
+        name: dict(
+            zip(("lower", "median", "upper"), _quantiles(name, column.to_numpy()).tolist(), strict=True)
+        )
+        for name, column in samples.drop(columns="log_likelihood", errors="ignore").items()
     }
 
 
+def _quantiles(name: str, values: np.ndarray) -> np.ndarray:
+    """An angle's circle is cut where that makes its interval clearly shorter. An end may then pass 0 or 2 pi."""
+    plain = np.quantile(values, _LEVELS)
+    if not (period := _PERIODS.get(name)):
+        return plain
+    cuts = np.linspace(0, period, 24, endpoint=False)
+    best = min((np.quantile((values - cut) % period + cut, _LEVELS) for cut in cuts), key=np.ptp)
+    return best - period * (best[1] // period) if np.ptp(best) < 0.9 * np.ptp(plain) else plain
+
+
 def _write_samples(
-    folder: Path, event: Event, samples: pd.DataFrame, summary: dict[str, Any], **more: Any
+    folder: Path, event: Event, samples: pd.DataFrame, summary: dict[str, Any], sampler: str, **more: Any
 ) -> None:
-    """`more` goes to bilby's `Result`."""
+    """`more` goes to bilby's `Result`. Any overruled checks are named in a column, and in the result's label."""
     names = [name for name in PARAMETERS if name in samples]
+    overruled = list(dict.fromkeys(each["check"] for each in summary["overruled"]))
     result = bilby.result.Result(
+        label="_".join([sampler, "overruled", *overruled]) if overruled else sampler,
+        sampler=sampler,
         search_parameter_keys=[name for name in names if not event.priors[name].is_fixed],
         fixed_parameter_keys=[name for name in names if event.priors[name].is_fixed],
         constraint_parameter_keys=list(constraints(event.priors)),
@@ -123,7 +140,7 @@ def _write_samples(
     )
     result.outdir = "."  # bilby would record where this user's files lie
     with atomic(folder / "posterior.csv") as partial:
-        samples.to_csv(partial, index=False)
+        (samples.assign(overruled=" ".join(overruled)) if overruled else samples).to_csv(partial, index=False)
     with TemporaryDirectory() as scratch, buffered(folder / "result.hdf5") as buffer:
         result.save_to_file(f"{scratch}/result.hdf5", outdir=scratch, extension="hdf5")
         pickled = any(Path(scratch).glob("*.pkl"))  # which is all that bilby does about a failure
@@ -136,7 +153,7 @@ def _write_summary(
     event: Event,
     samples: pd.DataFrame | None,
     summary: dict[str, Any],
-    best_fit: np.ndarray | None,
+    best_fit: np.ndarray,
 ) -> None:
     """`summary.json` comes last, and so marks the run as finished."""
     write_event_report(folder / "report.html", summary, samples, event.segment, best_fit)

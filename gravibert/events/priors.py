@@ -48,30 +48,38 @@ def default_priors(gps: float) -> Priors:
 
 def event_priors(gps: float, path: Path | None = None) -> Priors:
     """The default prior, with whatever the file gives in its place."""
-    priors = default_priors(gps)
+    return default_priors(gps) | stated_priors(gps, path)
+
+
+def stated_priors(gps: float, path: Path | None) -> Priors:
+    """What a prior file says, under the names that are sampled."""
     if path is None:
-        return priors
-    given = read_prior_file(path)
+        return {}
+    given, defaults = read_prior_file(path), default_priors(gps)
     try:
         for name, prior in given.items():
             _check_units(name, prior)
-        ours = to_sampled(given)
-        for name, prior in ours.items():
-            _check_role(name, prior, priors)
-        priors |= ours
-        _check_ranges(priors, gps)
+        stated = to_sampled(given)
+        for name, prior in stated.items():
+            _check_role(name, prior, defaults)
+        _check_ranges(defaults | stated, gps)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return priors
+    return stated
+
+
+def at_default(priors: Priors, gps: float) -> set[str]:
+    """The parameters that have their default prior. The time may be off by the rounding of `gps` to a sample."""
+    default, time = default_priors(gps), priors["geocent_time"]
+    same_window = max(abs(time.minimum + TIME_WINDOW - gps), abs(time.maximum - TIME_WINDOW - gps)) < 0.003
+    same = {
+        name for name, prior in priors.items() if prior is not time and repr(prior) == repr(default.get(name))
+    }
+    return same | {"geocent_time"} if same_window else same
 
 
 def is_default(priors: Priors, gps: float) -> bool:
-    """The time may be off by the rounding of `gps` to a sample."""
-    default, time = default_priors(gps), priors["geocent_time"]
-    same_window = max(abs(time.minimum + TIME_WINDOW - gps), abs(time.maximum - TIME_WINDOW - gps)) < 0.003
-    return same_window and all(
-        prior is time or repr(prior) == repr(default.get(name)) for name, prior in priors.items()
-    )
+    return at_default(priors, gps) == set(priors)
 
 
 def is_isotropic(priors: Priors, *names: str) -> bool:

@@ -2,33 +2,34 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from gravibert.console import print_table
-from gravibert.errors import GravibertError
+from gravibert.errors import GravibertError, require
 from gravibert.events import outputs, prediction
-from gravibert.events.analysis import analyse
-from gravibert.events.inputs import Event, fetched, load_event
+from gravibert.events.analysis import CHECKPOINT, analyse
+from gravibert.events.inputs import Event, load_event
 from gravibert.events.settings import Infer, Predict
 from gravibert.files import digest, file_digest, read_stamped
-from gravibert.folder import claim
+from gravibert.folder import CONFIG, claim, read_settings
+from gravibert.parameters import DETECTORS
 from gravibert.report.event import interval_rows
 
 log = logging.getLogger(__name__)
 
-_CHECKPOINT = "checkpoint.npz"
+METHOD = 2
+"""It rises whenever the same settings would give another answer, so that no earlier one is handed back."""
+
 _INCIDENTAL = "run_dir", "runs_dir", "cache_dir", "event", "checkpoint"
 
 
 def infer(settings: Infer) -> dict[str, Any]:
     """Analyse the event, or find it done, and return `summary.json`. Raises if that holds no answer."""
-    settings = fetched(settings)
     event = load_event(settings)
-    record = _essential(settings, event) | {"prior": settings.prior and Path(settings.prior).name}
-    if settings.warm_start:  # either start gives the same posterior; a cold one is kept apart to compare
-        del record["warm_start"]
+    settings = event.settings
+    record = _essential(settings, event)
 
     def work(folder: Path) -> None:
         segment = event.segment
@@ -40,11 +41,15 @@ def infer(settings: Infer) -> dict[str, Any]:
             settings.flex,
             settings.marginalise,
             settings.seed,
-            folder / _CHECKPOINT,
-            prediction.load_network() if settings.warm_start else None,
+            checkpoints=folder,
+            network=prediction.load_network() if settings.warm_start else None,
+            overrule=settings.overrule,
+            stated=event.stated,
+            trigger=event.trigger,
         )
         outputs.write_analysis(folder, event, analysis, record)
-        (folder / _CHECKPOINT).unlink()
+        for checkpoint in folder.glob(CHECKPOINT.format("?" * 10)):
+            checkpoint.unlink()
 
     folder = _finish(settings, "event", record, outputs.ANALYSIS_FILES, work)
     return _show(folder, "ln B = {log_bayes_factor:.2f}")
@@ -52,12 +57,15 @@ def infer(settings: Infer) -> dict[str, Any]:
 
 def predict(settings: Predict) -> dict[str, Any]:
     """The same, with the network's answer."""
-    settings, network = fetched(settings), prediction.load_network(settings.checkpoint)
-    event = load_event(settings.as_infer(network.approximant))
+    network = prediction.load_network(settings.checkpoint)
+    event = load_event(settings.as_infer(network.approximant), usable=DETECTORS)
+    settings = replace(settings, strain=event.settings.strain, gps=event.settings.gps)
     record = _essential(settings, event) | {"network": file_digest(network.checkpoint.path)}
 
     def work(folder: Path) -> None:
-        answer = prediction.predict(event.segment, network, settings.samples, settings.seed)
+        answer = prediction.predict(
+            event.segment, network, settings.samples, settings.seed, settings.overrule, event.trigger
+        )
         outputs.write_prediction(folder, event, answer, record)
 
     folder = _finish(settings, "predict", record, outputs.PREDICTION_FILES, work)
@@ -73,6 +81,12 @@ def _finish(
 ) -> Path:
     name = f"{kind}-{settings.event or format(settings.gps, '.0f')}-{digest(record)}"
     folder = Path(settings.run_dir or Path(settings.runs_dir, name)).expanduser()
+    there = read_settings(folder) if (folder / CONFIG).is_file() else {}
+    require(
+        "gps" not in there or there.get("method") == METHOD,
+        f"{folder} was made by another version of gravibert, whose noise estimate and checks differ;"
+        " it is left as it is, so choose another run_dir",
+    )
     with claim(folder, record, files) as unfinished:
         if unfinished:
             work(folder)
@@ -83,11 +97,16 @@ def _finish(
 
 def _show(folder: Path, title: str) -> dict[str, Any]:
     summary = read_stamped(folder / outputs.SUMMARY, "event-summary")
-    if "reason" in summary:
-        raise GravibertError(f"no answer: {summary['reason']} (see {folder / 'report.html'})")
-    print_table(interval_rows(summary), title.format_map(summary))
+    if "parameters" in summary:
+        print_table(interval_rows(summary), title.format_map(summary))
+    for each in summary["overruled"]:
+        log.warning("Overruled, the check %s: %s", each["check"], each["cause"])
     for note in summary["notes"]:
         log.info("Note: %s", note)
+    if "reason" in summary:
+        raise GravibertError(
+            f"no answer: {summary['reason']} (the check '{summary['check']}'; see {folder / 'report.html'})"
+        )
     log.info("Report: %s", folder / "report.html")
     return summary
 
@@ -95,10 +114,4 @@ def _show(folder: Path, title: str) -> dict[str, Any]:
 def _essential(settings: Infer | Predict, event: Event) -> dict[str, Any]:
     """What decides the result. Files count by name and content, so that their folder may move."""
     record = {key: value for key, value in asdict(settings).items() if key not in _INCIDENTAL}
-    for key in "strain", "psd":
-        paths = [Path(name).expanduser() for name in record[key]]
-        alike = len({path.name for path in paths}) < len(set(paths))  # so that their order still counts
-        record[key] = [
-            f"{path.name} {file_digest(path)}" if path.is_file() and alike else path.name for path in paths
-        ]
-    return record | {"files": event.files}
+    return {"method": METHOD} | record | event.files

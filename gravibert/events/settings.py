@@ -3,9 +3,15 @@
 import math
 import re
 from dataclasses import dataclass, field, fields
+from pathlib import Path
 
 from gravibert.errors import require
+from gravibert.events.angles import check_angle
+from gravibert.findings import require_checks
 from gravibert.flex.settings import Settings
+
+EXAMPLE_TIME = 1126259462.4
+"""The GPS time of an injection that is given neither `gps` nor `event`."""
 
 
 @dataclass
@@ -33,6 +39,8 @@ class Injection:
         require(
             max(abs(self.chi_1), abs(self.chi_2)) < 1, "injection.chi_1 and chi_2 must be between -1 and 1"
         )
+        for name, value in vars(self).items():
+            check_angle(name, value, value, "injection.")
 
 
 @dataclass(kw_only=True)
@@ -46,37 +54,38 @@ class Recording:
     detectors: list[str] = field(default_factory=list)  # none: as the files say
     channels: list[str] = field(default_factory=list)  # only for files that hold several
     injection: Injection | None = None
+    overrule: list[str] = field(default_factory=list)  # checks that may fail; every output records it
     seed: int = 0
     run_dir: str | None = None  # None: a folder in runs_dir, named for the event and the settings
     runs_dir: str = "runs"
     cache_dir: str = "cache"
 
     def __post_init__(self) -> None:
+        for name in "strain", "psd", "detectors", "channels", "overrule":
+            if isinstance(value := getattr(self, name), str | Path):
+                setattr(self, name, [str(value)])
         require(self.seed >= 0, "seed must not be negative")
-        for name in self.detectors:
-            require(self.detectors.count(name) == 1, f"{name} is given twice in detectors")
+        require_checks(self.overrule)
         require(
             self.event is None or re.fullmatch(r"\w[\w.@-]*", self.event),
             f"event must be a name such as GW150914, not '{self.event}'",
         )
+        if not self.strain:  # with files, each of a detector's several may be named
+            for name in self.detectors:
+                require(self.detectors.count(name) == 1, f"{name} is given twice in detectors")
         if self.event and not self.strain:
             return  # checked again once it is fetched
         require(
             self.strain or self.injection,
             "give the data, as event=GW150914, 'strain=[FILE,FILE]' gps=TIME or injection=example",
         )
+        if self.injection and self.gps is None:
+            self.gps = EXAMPLE_TIME
         require(
-            self.gps is not None and 0 < self.gps < 2**31, "give the merger's GPS time, to 0.1 s, as gps=TIME"
+            self.gps is not None and 0 < self.gps < 2**31, "give the merger's GPS time, to 0.5 s, as gps=TIME"
         )
         require(self.strain or self.detectors, "an injection needs detectors, as in 'detectors=[H1,L1]'")
         require(self.strain or not self.channels, "channels go with strain")
-        count = len(self.strain or self.detectors)
-        require(count <= 3, f"one to three detectors can be analysed, not {count}")
-        for name in "psd", "detectors", "channels":
-            given = len(getattr(self, name))
-            require(
-                given in (0, count), f"{name} needs one entry for each of the {count} detectors, not {given}"
-            )
 
 
 @dataclass(kw_only=True)

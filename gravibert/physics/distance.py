@@ -16,6 +16,7 @@ from gravibert.physics.templates import REFERENCE_DISTANCE
 _ROWS = 256
 _FAINTEST_SNR, _LOUDEST_SNR = 0.01, 512
 _LOG_FLOOR = -600.0
+_NEAREST = 0.1  # Mpc, for a prior from zero. Any merger that near is louder than `_LOUDEST_SNR`
 
 
 class DistancePhase:
@@ -27,7 +28,7 @@ class DistancePhase:
     """
 
     def __init__(self, cdf: Callable[[np.ndarray], np.ndarray], low: float, high: float) -> None:
-        self._cdf, self._low, self._high = cdf, max(low, high / 1e3), high
+        self._cdf, self._low, self._high = cdf, low or min(_NEAREST, high / 1e3), high
         self._tabulate(32.0)
 
     def __call__(self, dh: np.ndarray, hh: np.ndarray) -> np.ndarray:

@@ -4,34 +4,58 @@
 `<a|b> = 4 df sum conj(a) b / PSD`. No window factor is applied, as in bilby.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.interpolate import make_interp_spline
+from scipy.interpolate import BSpline, make_interp_spline
 
+from gravibert.findings import Finding
 from gravibert.physics.detectors import EARTH_RADIUS_SECONDS, Direction, Network
+from gravibert.physics.psd import IGNORED
 from gravibert.physics.templates import REFERENCE_DISTANCE, Parameters, Templates
 
 TIME_STEP = 1 / 4096
 """The spacing of the arrival times at which overlaps are tabulated."""
 
 _BATCH = 256
+_BLOCK = 32  # times whose phase factors are made at once
 
 
 @dataclass(frozen=True)
 class Segment:
-    """The analysed stretch of data inside the analysed band, one row a detector."""
+    """The analysed stretch of data inside the analysed band, one row a detector.
+
+    Attributes:
+        psd: It is `IGNORED` at a frequency that a detector does not contribute.
+        curves: The name of each noise curve that was given for recorded strain, by detector.
+        findings: The checks that the strain failed while the segment was cut from it.
+        notes: What was left out of the data, and why.
+    """
 
     detectors: tuple[str, ...]
     frequencies: np.ndarray
     strain: np.ndarray
     psd: np.ndarray
     start_time: float
+    curves: dict[str, str] = field(default_factory=dict)
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def duration(self) -> float:
         """In seconds."""
         return 1 / float(self.frequencies[1] - self.frequencies[0])
+
+    @property
+    def heard(self) -> np.ndarray:
+        """Whether each detector contributes each frequency."""
+        return self.psd < IGNORED
+
+    @property
+    def bands(self) -> np.ndarray:
+        """The lowest and the highest frequency that each detector contributes."""
+        return np.array([self.frequencies[row][[0, -1]] for row in self.heard])
 
     @property
     def weights(self) -> np.ndarray:
@@ -118,13 +142,19 @@ class Likelihood(Projector):
         self.window = (window[0] - segment.start_time, window[1] - segment.start_time)
         margin = EARTH_RADIUS_SECONDS + 4 * TIME_STEP
         self.times = np.arange(self.window[0] - margin, self.window[1] + margin, TIME_STEP)
-        shifts = np.exp(-2j * np.pi * np.outer(self.times, segment.frequencies))
-        basis = self.templates.interpolation
-        self.filters = np.array(
-            [shifts @ (row[:, None] * basis) for row in segment.strain.conj() * segment.weights]
-        )
-        self._splines = [make_interp_spline(self.times, rows, k=5) for rows in self.filters]
+        basis, data = self.templates.interpolation, segment.strain.conj() * segment.weights
+        steps = np.exp(-2j * np.pi * np.outer(TIME_STEP * np.arange(_BLOCK), segment.frequencies))
+        blocks = []
+        for time in self.times[::_BLOCK]:
+            shifted = steps * (data * np.exp(-2j * np.pi * time * segment.frequencies))[:, None]
+            real, imaginary = np.stack([shifted.real, shifted.imag]) @ basis
+            blocks.append(real + 1j * imaginary)
+        self.filters = np.concatenate(blocks, axis=1)[:, : len(self.times)]
         self._norm_weights = segment.weights @ basis
+
+    @cached_property
+    def _splines(self) -> list[BSpline]:
+        return [make_interp_spline(self.times, rows, k=5) for rows in self.filters]
 
     def __call__(self, parameters: Parameters) -> np.ndarray:
         """`ln L` with nothing marginalised, for all eleven parameters."""

@@ -29,6 +29,7 @@ REFERENCE_FREQUENCY = 20.0
 _METRES = REFERENCE_DISTANCE * 1e6 * lal.PC_SI
 _NODES_PER_CYCLE = 8
 _INTERPOLATION_TOLERANCE = 2e-3
+_OVER = 0.19  # frequency times total mass by which a ringdown has ended, so that LAL has nothing to make
 _ADVICE = "use one such as IMRPhenomD or IMRPhenomXAS"
 
 
@@ -60,14 +61,21 @@ class Templates:
 
     Calling it gives waveforms at the `nodes` only; `interpolation` is the matrix that takes
     those to every frequency. Nodes are as dense as the longest signal needs. A model that does
-    not interpolate well, say for a sharp cut-off, has every frequency as a node. So has
-    any, and no matrix, without `interpolate`.
+    not interpolate well, say for a sharp cut-off, has every frequency as a node.
+
+    Without `interpolate`, every frequency is a node and there is no matrix. Without `strict`,
+    a binary at which LAL fails gives zeros and not an error.
     """
 
     def __init__(
-        self, approximant: str, frequencies: np.ndarray, lightest: float, interpolate: bool = True
+        self,
+        approximant: str,
+        frequencies: np.ndarray,
+        lightest: float,
+        interpolate: bool = True,
+        strict: bool = True,
     ) -> None:
-        self.approximant = approximant
+        self.approximant, self._strict = approximant, strict
         self.frequencies = frequencies
         self._model = _aligned_spin_model(approximant)
         self._step = float(frequencies[1] - frequencies[0])
@@ -89,13 +97,13 @@ class Templates:
 
     def __call__(self, parameters: Parameters) -> np.ndarray:
         """Face-on `h+` at zero phase and the reference distance, shape `(n, nodes)`."""
-        return self._each(self._generate, parameters)
+        return self._each(self._generate, parameters, len(self.nodes))
 
     def exact(self, parameters: Parameters) -> np.ndarray:
         """The same at every frequency, straight from LAL."""
-        return self._each(self._everywhere, parameters)
+        return self._each(self._everywhere, parameters, len(self.frequencies))
 
-    def _each(self, generate: Callable[..., np.ndarray], parameters: Parameters) -> np.ndarray:
+    def _each(self, generate: Callable[..., np.ndarray], parameters: Parameters, size: int) -> np.ndarray:
         binaries = np.column_stack([*component_masses(parameters), parameters["chi_1"], parameters["chi_2"]])
         waveforms = []
         with quiet_lal():
@@ -103,10 +111,12 @@ class Templates:
                 try:
                     waveforms.append(generate(*binary))
                 except RuntimeError as error:
-                    source = "masses {:.1f} + {:.1f} with spins {:.2f}, {:.2f}".format(*binary)
-                    raise InputError(
-                        f"{self.approximant} fails at {source} ({error}); narrow the prior"
-                    ) from None
+                    if self._strict and (binary[0] + binary[1]) * lal.MTSUN_SI * self.frequencies[0] < _OVER:
+                        source = "masses {:.1f} + {:.1f} with spins {:.2f}, {:.2f}".format(*binary)
+                        raise InputError(
+                            f"{self.approximant} fails at {source} ({error}); narrow the prior"
+                        ) from None
+                    waveforms.append(np.zeros(size, complex))
         return np.array(waveforms)
 
     def _at_nodes(self, mass_1: float, mass_2: float, chi_1: float, chi_2: float) -> np.ndarray:

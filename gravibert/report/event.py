@@ -37,7 +37,7 @@ def write_event_report(
     summary: Mapping[str, Any],
     samples: pd.DataFrame | None,
     segment: Segment,
-    best_fit: np.ndarray | None,
+    best_fit: np.ndarray,
 ) -> None:
     truth = summary["injection"] or {}
     kind = "Injection" if truth else "Event"
@@ -49,7 +49,7 @@ def write_event_report(
         summary=summary,
         rows=interval_rows(summary) if "parameters" in summary else [],
         corner=None if samples is None else corner_figure(samples, truth),
-        sky=sky_figure(samples, truth) if from_flex else None,
+        sky=sky_figure(samples, truth) if from_flex and samples is not None else None,
         strain=strain_figure(segment, best_fit, summary["gps"]),
         cycles=cycles_figure(summary["cycles"], summary["settings"]["flex"]["min_ess_fraction"])
         if from_flex

@@ -60,21 +60,20 @@ def sky_figure(samples: pd.DataFrame, truth: Mapping[str, float]) -> Figure:
     return figure
 
 
-def strain_figure(segment: Segment, best_fit: np.ndarray | None, gps: float) -> Figure:
+def strain_figure(segment: Segment, best_fit: np.ndarray, gps: float) -> Figure:
     size = round(segment.duration * _PLOT_RATE)
     spectra = np.zeros((2, len(segment.detectors), size // 2 + 1), complex)
     spectra[0][:, segment.bins] = segment.strain * segment.whitening
-    spectra[1][:, segment.bins] = 0 if best_fit is None else best_fit * segment.whitening
-    data, fit = np.fft.irfft(spectra) * size / (2 * np.sqrt(len(segment.frequencies)))
+    spectra[1][:, segment.bins] = best_fit * segment.whitening
+    data, fit = np.fft.irfft(spectra) * size / (2 * np.sqrt(segment.heard.sum(axis=1, keepdims=True)))
     times = segment.start_time - gps + np.arange(size) / _PLOT_RATE
-    peak = times[np.abs(fit).sum(axis=0).argmax()] if fit.any() else 0.1
+    peak = times[np.abs(fit).sum(axis=0).argmax()]
     shown = (times > peak - 0.3) & (times < peak + 0.1)
     figure = Figure(figsize=(9, 0.6 + 1.8 * len(data)), layout="constrained")
     panels = figure.subplots(len(data), sharex=True, squeeze=False)[:, 0]
     for axes, name, recorded, model in zip(panels, segment.detectors, data, fit, strict=True):
         axes.plot(times[shown], recorded[shown], color=GREY, lw=0.8, label="data")
-        if fit.any():
-            axes.plot(times[shown], model[shown], color=BLUE, lw=1.6, label="best fit")
+        axes.plot(times[shown], model[shown], color=BLUE, lw=1.6, label="best fit")
         axes.set_ylabel(rf"{name} [$\sigma$]")
         axes.margins(x=0)
     panels[0].legend(loc="upper left", ncols=2)

@@ -1,0 +1,111 @@
+"""Is what the best fit leaves the noise that the likelihood assumes? It is, if it comes out white."""
+
+from collections.abc import Iterator
+from itertools import combinations, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from gravibert.data.segment import ROLL_OFF
+from gravibert.events.search import Fit
+from gravibert.findings import Finding
+from gravibert.physics.likelihood import Segment
+
+_EDGES = 5, 10, 20, 32, 50, 80, 128, 256, 1025  # of the bands, in Hz
+_PIECES = 8
+_BURST = 3.0  # a piece with this many times the typical power holds a transient, and is left out
+_NOISELESS = 0.05
+_TOLERANCE, _DRIFT = 1.4, 1.6  # in power: of a given curve, and of noise since its PSD was estimated
+_SIGMAS = 3.0
+_MATTERS = 0.04  # of the signal's SNR squared
+_COPIED = 0.4  # a correlation; that of independent noise stays below 0.1
+
+
+class Level(NamedTuple):
+    """The noise power over the PSD's, and the standard error of its logarithm."""
+
+    ratio: float
+    error: float
+
+    def beyond(self, factor: float) -> bool:
+        """Whether it is surely further than this factor from 1."""
+        return abs(np.log(self.ratio)) - _SIGMAS * self.error > np.log(factor)
+
+
+def baseband(white: np.ndarray) -> np.ndarray:
+    """Neighbouring bins of a whitened spectrum as a complex series over the segment, as white as they are."""
+    return np.fft.ifft(white, norm="ortho")
+
+
+def level_of(white: np.ndarray, weights: np.ndarray, duration: float) -> Level:
+    """The level of one detector's whitened spectrum, averaged with these weights on its frequencies.
+
+    It is measured in the time domain, so that transients and the window's two slopes can be left out.
+    """
+    weights = weights / weights.mean()
+    power = np.abs(baseband(white * np.sqrt(weights))) ** 2 / 2
+    margin = int(np.ceil(len(power) * ROLL_OFF / duration))
+    pieces = np.array([piece.mean() for piece in np.array_split(power[margin:-margin], _PIECES)])
+    steady = pieces <= _BURST * np.median(pieces)
+    count = (len(power) - 2 * margin) * steady.mean() / np.mean(weights**2)
+    return Level(max(float(pieces[steady].mean()), 1e-12), count**-0.5)
+
+
+def signal_levels(segment: Segment, fit: Fit) -> list[Level]:
+    """For each detector, the factor by which its noise inflates the SNR squared of this fit's template."""
+    residual = (segment.strain - fit.signal) * segment.whitening
+    weights = segment.weights * np.abs(fit.shape) ** 2 + 1e-30
+    return [level_of(*rows, segment.duration) for rows in zip(residual, weights, strict=True)]
+
+
+def noise_findings(segment: Segment, fit: Fit) -> Iterator[Finding]:
+    """A simulation without any noise passes."""
+    levels = signal_levels(segment, fit)
+    if not segment.curves and all(level.ratio < _NOISELESS for level in levels):
+        return
+    yield from _copies(segment, fit)
+    power = segment.weights * np.abs(fit.shape) ** 2
+    for row, (name, level) in enumerate(zip(segment.detectors, levels, strict=True)):
+        if name in segment.curves:
+            yield from _mismatch(segment, fit, row, level)
+        elif (
+            level.ratio > 1
+            and level.beyond(_DRIFT)
+            and level.ratio * power[row].sum() > _MATTERS * power.sum()
+        ):
+            cause = (
+                f"{name}'s noise is unsteady: it has {level.ratio:.2g} times the power of the data around it"
+            )
+            yield Finding("noise", cause)
+
+
+def _mismatch(segment: Segment, fit: Fit, row: int, overall: Level) -> Iterator[Finding]:
+    """A band counts if it holds some of the signal, under the curve or under the noise as it is."""
+    name, frequencies, heard = segment.detectors[row], segment.frequencies, segment.heard[row]
+    white = (segment.strain[row] - fit.signal[row]) * segment.whitening[row]
+    power = segment.weights[row] * np.abs(fit.shape) ** 2
+    whole = level_of(white, heard.astype(float), segment.duration)
+    off = {"where the signal lies": overall, "over the whole band": whole}
+    for low, high in pairwise(_EDGES):
+        band = (low <= frequencies) & (frequencies < high)
+        if (heard & band).sum() >= 4 * _PIECES:
+            level = level_of(white[band], heard[band].astype(float), segment.duration)
+            if power[band].sum() * max(level.ratio, 1 / level.ratio) > _MATTERS * power.sum():
+                off[f"from {frequencies[band][0]:.0f} to {frequencies[band][-1]:.0f} Hz"] = level
+    if off := {where: level for where, level in off.items() if level.beyond(_TOLERANCE)}:
+        where = max(off, key=lambda where: abs(np.log(off[where].ratio)))
+        yield Finding(
+            "noise",
+            f"{name} has {off[where].ratio:.2g} times the noise power of {segment.curves[name]} {where};"
+            " give this detector's curve for this time, in the order of strain=, or leave psd= out",
+        )
+
+
+def _copies(segment: Segment, fit: Fit) -> Iterator[Finding]:
+    """Two detectors whose noise is alike, at any delay."""
+    white = np.exp(1j * np.angle(segment.strain - fit.signal)) * segment.heard
+    for one, other in combinations(range(len(white)), 2):
+        product = white[one] * white[other].conj()
+        if np.abs(np.fft.ifft(product, 4 * len(product), norm="forward")).max() > _COPIED * len(product):
+            first, second = segment.detectors[one], segment.detectors[other]
+            yield Finding("copy", f"{first} and {second} hold the same noise, so one is a copy of the other")

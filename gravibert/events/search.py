@@ -1,0 +1,178 @@
+"""Matched filters over a whole segment: where is the signal, and which chirp fits it best?
+
+Times are in seconds from the segment's `gps`, and a `span` is a range of such times.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import torch
+
+from gravibert.data.segment import AFTER_MERGER
+from gravibert.physics.coincidence import coincident_peaks
+from gravibert.physics.detectors import Network
+from gravibert.physics.likelihood import Segment
+from gravibert.physics.templates import INTRINSIC, Templates, chirp_time
+
+Span = tuple[float, float]
+
+COARSE, FINE = 1 / 1024, 1 / 4096
+"""The spacing of the times at which filters are evaluated: for a whole bank, and for a fit."""
+RANGES = {
+    "chirp_mass": (4.0, 400.0),
+    "mass_ratio": (0.04, 1.0),
+    "chi_1": (-0.99, 0.99),
+    "chi_2": (-0.99, 0.99),
+}
+"""What a fit may range over. The bank that it starts from has chirp masses of 6 to 350."""
+
+BATCH = 32
+_STRAIN = 1e-23  # the unit that keeps products within single precision
+_CROSSING = 0.045  # seconds in which a wave passes all detectors
+_LOUD = 30.0**2
+_TRIES, _ELITE = 48, 10
+_COARSE_ROUNDS, _MOST_FINE_ROUNDS = 3, 12
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One template at its best time, phase and amplitude in each detector."""
+
+    source: dict[str, float]
+    powers: np.ndarray  # each detector's SNR squared
+    times: np.ndarray
+    amplitudes: np.ndarray  # the complex factor on `shape` in each detector
+    shape: np.ndarray  # the template, at its reference distance and with its merger at time zero
+    signal: np.ndarray  # in the layout of the segment's strain
+
+    @property
+    def power(self) -> float:
+        """The network's SNR squared."""
+        return float(self.powers.sum())
+
+    @property
+    def time(self) -> float:
+        """When the loudest detector sees the merger."""
+        return float(self.times[self.powers.argmax()])
+
+
+def merger_of(segment: Segment) -> float:
+    """The seconds from the segment's start to its `gps`."""
+    return segment.duration - AFTER_MERGER
+
+
+def gps_of(segment: Segment) -> float:
+    """The time that the segment was cut for, to the nearest sample."""
+    return segment.start_time + merger_of(segment)
+
+
+def snr_squared(
+    segment: Segment, strain: np.ndarray, shapes: np.ndarray, span: Span, step: float = COARSE
+) -> torch.Tensor:
+    """The SNR squared `(shapes, detectors, times)` of strain in the segment's noise, at its best phase."""
+    norms = (shapes.real**2 + shapes.imag**2) @ segment.weights.T + 1e-24
+    data = torch.from_numpy(strain * segment.weights * _STRAIN).to(torch.complex64)
+    products = torch.from_numpy(shapes.conj() / _STRAIN).to(torch.complex64)[:, None] * data
+    first, last = (round((merger_of(segment) + time) / step) for time in span)
+    series = torch.fft.ifft(products, round(segment.duration / step), norm="forward")[..., first : last + 1]
+    return (series * series.conj()).real / torch.from_numpy(norms).float()[..., None]
+
+
+def times_of(steps: np.ndarray, span: Span, step: float = COARSE) -> np.ndarray:
+    """The times of these columns of `snr_squared`."""
+    return (round(span[0] / step) + steps) * step
+
+
+def delayed(segment: Segment, shapes: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Shapes that are centred on zero, moved to these times."""
+    return shapes * np.exp(-2j * np.pi * np.outer(merger_of(segment) + times, segment.frequencies))
+
+
+class Search:
+    """Chirps of one approximant against one segment. `waveforms` counts those that were made."""
+
+    def __init__(self, segment: Segment, approximant: str) -> None:
+        self.segment, self.waveforms = segment, 0
+        self._templates = Templates(approximant, segment.frequencies, 0, interpolate=False, strict=False)
+        positions = Network(segment.detectors).positions
+        self._travel = np.linalg.norm(positions[:, None] - positions, axis=-1).tolist()
+
+    def best_in_bank(self, span: Span) -> Fit:
+        """The best of a fixed bank of about 700 chirps, and then of ever closer neighbours of that."""
+        return self.refined(self.best_of(_bank(), span))
+
+    def best_of(self, sources: pd.DataFrame, span: Span) -> Fit:
+        """The best of these masses and spins."""
+        points = sources[list(INTRINSIC)].to_numpy()
+        return self._fit(points[self._powers(points, span, COARSE).argmax()], span)
+
+    def refined(self, fit: Fit) -> Fit:
+        """A better fit nearby. The tries follow the shape of the best ones so far, until little is gained."""
+        rng, span = np.random.default_rng(0), (fit.time - 0.06, fit.time + 0.06)
+        points, powers, idle = np.array([list(fit.source.values())]), np.array([fit.power]), 0
+        step = FINE if fit.power > _LOUD else FINE * 2
+        for number in range(_COARSE_ROUNDS + _MOST_FINE_ROUNDS):
+            elite, best = points[np.argsort(-powers)[:_ELITE]], powers.max()
+            if number < _COARSE_ROUNDS:
+                tries = _around(elite[0], 0.5**number, rng)
+            else:
+                tries = elite[0] + rng.normal(size=(_TRIES, len(elite))) @ (elite - elite[0]) * 0.4
+            tries = tries.clip(*np.transpose(list(RANGES.values())))
+            points, powers = np.vstack([points, tries]), np.append(powers, self._powers(tries, span, step))
+            idle = idle + 1 if powers.max() - best < 0.3 else 0
+            if number >= _COARSE_ROUNDS - 1 and (best < 100 or idle >= 2):
+                break
+        return self._fit(points[powers.argmax()], span)
+
+    def _powers(self, points: np.ndarray, span: Span, step: float) -> np.ndarray:
+        batches = np.split(points, range(BATCH, len(points), BATCH))
+        return np.concatenate([self._peaks(self._shapes(each), span, step)[0].sum(1) for each in batches])
+
+    def _peaks(self, shapes: np.ndarray, span: Span, step: float) -> tuple[np.ndarray, np.ndarray]:
+        """Each detector's SNR squared and time, at peaks that one wave can have caused."""
+        power, reach = (
+            snr_squared(self.segment, self.segment.strain, shapes, span, step),
+            round(_CROSSING / step),
+        )
+        loudest = torch.from_numpy(power.amax(dim=1).numpy().argmax(axis=1))
+        near = (loudest[:, None] + torch.arange(-reach, reach + 1)).clamp(0, power.shape[-1] - 1)
+        peaks, steps = coincident_peaks(power.take_along_dim(near[:, None], dim=2), step, self._travel)
+        return peaks.numpy(), times_of(near.gather(1, steps).numpy(), span, step)
+
+    def _fit(self, point: np.ndarray, span: Span) -> Fit:
+        shapes, weights = self._shapes(point[None]), self.segment.weights
+        (powers,), (times,) = self._peaks(shapes, span, FINE)
+        placed = delayed(self.segment, shapes, times)
+        norms = np.sum(np.abs(placed) ** 2 * weights, axis=1) + 1e-24
+        amplitudes = np.sum(placed.conj() * self.segment.strain * weights, axis=1) / norms
+        source = dict(zip(INTRINSIC, point.tolist(), strict=True))
+        return Fit(source, powers, times, amplitudes, shapes[0], amplitudes[:, None] * placed)
+
+    def _shapes(self, points: np.ndarray) -> np.ndarray:
+        """Each is cut to the part of its chirp that the segment holds."""
+        self.waveforms += len(points)
+        columns, segment = dict(zip(INTRINSIC, points.T, strict=True)), self.segment
+        inside = chirp_time(points[:, :1], segment.frequencies) < merger_of(segment) + 0.5
+        return self._templates(columns) * inside
+
+
+@cache
+def _bank() -> pd.DataFrame:
+    """Chirp masses lie as densely as the phase of the inspiral demands."""
+    masses = np.linspace(6.0**-1.2, 350.0**-1.2, 110) ** (-1 / 1.2)
+    masses = np.concatenate([masses[masses < 50], np.geomspace(50, 350, 16)])
+    shapes = (0.8, -0.5), (0.8, 0), (0.8, 0.5), (0.3, -0.2), (0.3, 0.3)
+    uneven = (0.1, -0.4), (0.1, 0.4), (0.06, 0)
+    rows = [(mass, q, spin, spin) for mass in masses for q, spin in shapes + uneven * bool(mass > 15)]
+    return pd.DataFrame(rows, columns=list(INTRINSIC))
+
+
+def _around(point: np.ndarray, scale: float, rng: np.random.Generator) -> np.ndarray:
+    """Tries on the scale of the bank's spacing, or on this share of it."""
+    (mass, ratio, spin_1, spin_2), steps = point, scale * rng.normal(size=(4, _TRIES))
+    reach = min((mass / 30) ** (5 / 3), 3)  # a peak's width in ln mass; more spin mimics less mass
+    masses = mass * np.exp(reach * (0.02 * steps[0] + 0.06 * steps[2] / max(reach, 1) ** 0.5))
+    spins = spin_1 + 0.15 * steps[2] + 0.1 * ratio * steps[3], spin_2 + 0.15 * steps[2] - 0.1 * steps[3]
+    return np.column_stack([masses, ratio * np.exp(0.3 * steps[1]), *spins])
