@@ -49,7 +49,7 @@ class _Run:
         self.archive, self.cycles = Archive(problem), list[Cycle]()
         self.began = time.perf_counter()
         self.rng = np.random.default_rng(seed)
-        self.log_allowed = np.log(max(problem.allowed_fraction(self.rng), 1e-300))
+        self.log_allowed, self.allowed_variance = problem.normalisation(self.rng)
         if checkpoint is not None and checkpoint.exists():
             self._restore(checkpoint)
 
@@ -116,7 +116,9 @@ class _Run:
             drawn,
             log_evidence=float(logsumexp(log_weights) - np.log(drawn) - self.log_allowed),
             log_evidence_error=float(
-                np.sqrt(max(1 / effective - 1 / drawn, 0) + draw.normalisation_variance)
+                np.sqrt(
+                    max(1 / effective - 1 / drawn, 0) + draw.normalisation_variance + self.allowed_variance
+                )
             ),
         )
 

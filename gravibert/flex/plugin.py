@@ -1,20 +1,38 @@
 """FLEX as a bilby sampler: `bilby.run_sampler(likelihood, priors, sampler="flex")`."""
 
+import logging
+import signal
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
+from datetime import timedelta
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import bilby
 import numpy as np
 from bilby.core.sampler.base_sampler import Sampler
+from bilby.core.utils import logger, random
 
 from gravibert.errors import GravibertError
+from gravibert.flex.bilby_options import read_options
+from gravibert.flex.bilby_priors import BatchedPriors
+from gravibert.flex.journal import Journal
 from gravibert.flex.problem import Problem
-from gravibert.flex.settings import Design, Settings
+from gravibert.flex.workers import Evaluate, workers
+
+if TYPE_CHECKING:
+    from gravibert.flex.result import Result
+
+_LIMITS = "max_cycles", "max_calls"
+"""The settings that may change while a run goes on."""
+_PRIOR_PROBES = 5000
 
 
 class Flex(Sampler):
-    """Takes `seed`, and `settings`, a `gravibert.flex.Settings`.
+    """Takes `settings`, as a `gravibert.flex.Settings` or a nested dict, and `seed`, `npool` and `resume`.
 
     The surrogate is left in `outdir`, and the record of each cycle in `result.meta_data["flex"]`.
     A run that does not converge saves its result as `LABEL_unconverged`, and raises.
@@ -23,53 +41,139 @@ class Flex(Sampler):
     sampler_name = "flex"
     sampling_seed_key = "seed"
     external_sampler_name = "gravibert"
-    default_kwargs: ClassVar[dict[str, Any]] = {"seed": None, "settings": None}
+    default_kwargs: ClassVar[dict[str, Any]] = asdict(read_options({}))
 
     def run_sampler(self) -> bilby.result.Result:
         from gravibert.flex.cycle import run  # bilby lists its plug-ins without waiting for torch
 
-        # Nothing is known of this likelihood, so the search for separate modes is wider than an event's.
-        settings = self.kwargs["settings"] or Settings(design=Design(prior_calls=20_000), scouts=16)
-        outcome = run(self._problem(), settings, self.kwargs["seed"])
-        outcome.surrogate.save(self.get_expected_outputs(self.outdir, self.label)[0][0])
-        rows = outcome.posterior.equally_weighted(np.random.default_rng(self.kwargs["seed"]))
-        result = self.result
-        result.samples = np.column_stack([rows[name] for name in self.search_parameter_keys])
-        result.log_likelihood_evaluations = rows["log_likelihood"]
-        result.log_evidence = outcome.posterior.log_evidence
-        result.log_evidence_err = outcome.posterior.log_evidence_error
-        result.num_likelihood_evaluations = outcome.likelihood_calls
-        result.sampler_kwargs = self.kwargs | {"settings": asdict(settings)}
-        result.meta_data["flex"] = outcome.record()
-        if not outcome.converged:
-            result.label += "_unconverged"
-            result.samples_to_posterior(likelihood=self.likelihood, priors=self.priors)
-            result.save_to_file(outdir=self.outdir)
-            raise GravibertError(
-                f"FLEX did not converge: {outcome.reason}; see {result.label} in {self.outdir}"
+        options, priors = self._options, self._batched_priors()
+        (surrogate,), (folder,) = self.get_expected_outputs(self.outdir, self.label)
+        with _progress_in_bilbys_log(), self._exit_on_signals(), ExitStack() as stack:
+            stack.callback(priors.reset)
+            evaluate = stack.enter_context(workers(self._log_likelihood, options.npool or 1))
+            journal = self._journal(Path(folder), evaluate, priors)
+            stack.callback(journal.save)
+            problem = Problem(
+                priors.sampled,
+                lambda values: journal(priors.with_derived(values)),
+                priors.transform,
+                priors.periods,
+                priors.allowed if priors.constrained else None,
             )
-        return result
+            outcome = run(problem, options.settings, journal.seed, checkpoint=journal.checkpoint)
+            outcome.surrogate.save(surrogate, asdict(options.settings))
+            self._fill_result(outcome, problem, priors, journal)
+            journal.finished = True
+        if not outcome.converged:
+            self._save_unconverged()
+            raise GravibertError(
+                f"FLEX did not converge: {outcome.reason}; see {self.result.label} in {self.outdir}"
+            )
+        return self.result
 
     @classmethod
     def get_expected_outputs(cls, outdir: str = ".", label: str = "label") -> tuple[list[str], list[str]]:
-        return [str(Path(outdir) / f"{label}_surrogate.npz")], []
+        """The files and folders that bilby_pipe creates, empty, and has HTCondor carry between restarts."""
+        _, folders = super().get_expected_outputs(outdir, label)
+        return [str(Path(outdir) / f"{label}_surrogate.npz")], folders
 
-    def _problem(self) -> Problem:
-        names = self.search_parameter_keys
-        return Problem(
-            names,
-            lambda values: np.array([self.log_likelihood(row) for row in values]),
-            self._transform,
-            {name: self.priors[name].width for name in names if self.priors[name].boundary == "periodic"},
-            self._allowed if self.constraint_parameter_keys else None,
-        )
+    def _translate_kwargs(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        self._options = read_options({"npool": self._npool} | kwargs)
+        kwargs.clear()
+        kwargs.update(asdict(self._options))
+        return kwargs
 
-    def _transform(self, unit: np.ndarray) -> np.ndarray:
-        names = self.search_parameter_keys
-        if any(isinstance(self.priors[name], bilby.core.prior.JointPrior) for name in names):
-            return np.array([np.hstack(self.prior_transform(row)) for row in unit])  # these take no batches
-        return np.reshape(self.priors.rescale(names, unit.T), unit.T.shape).T
+    def _check_cached_result(self, result_class: type | None = None) -> None:
+        """bilby would return a stored result whatever has changed in the priors or the likelihood.
 
-    def _allowed(self, values: np.ndarray) -> np.ndarray:
-        columns = dict(zip(self.search_parameter_keys, values.T, strict=True)) | self.parameters
-        return np.broadcast_to(self.priors.evaluate_constraints(columns), len(values)) > 0
+        A finished run is instead taken from its journal, which notices.
+        """
+        self.cached_result = None
+
+    def _batched_priors(self) -> BatchedPriors:
+        """bilby takes a derived parameter for a fixed one; it must reach the likelihood and the result."""
+        priors = BatchedPriors(self.priors, self.search_parameter_keys, self.parameters)
+        for name in priors.derived:
+            self.fixed_parameter_keys.remove(name)
+            self.search_parameter_keys.append(name)
+        return priors
+
+    def _log_likelihood(self, row: np.ndarray) -> float:
+        """bilby's likelihoods give the lowest float where a waveform fails, and mean zero likelihood."""
+        value = np.asarray(self.log_likelihood(row), float).item()
+        return -np.inf if value == np.finfo(float).min else value
+
+    def _journal(self, folder: Path, evaluate: Evaluate, priors: BatchedPriors) -> Journal:
+        options = self._options
+        identity = {
+            "parameters": self.search_parameter_keys,
+            "fixed values": {name: str(value) for name, value in priors.fixed.items()},
+            "constraints": {
+                name: [float(self.priors[name].minimum), float(self.priors[name].maximum)]
+                for name in self.constraint_parameter_keys
+            },
+            "settings": {key: value for key, value in asdict(options.settings).items() if key not in _LIMITS},
+        }
+        values = priors.transform(np.random.default_rng(0).random((_PRIOR_PROBES, len(priors.sampled))))
+        probe = np.column_stack([priors.with_derived(values), priors.allowed(values)])
+        journal = Journal(folder, evaluate, identity, probe, options.check_point_delta_t)
+        seed = int(random.rng.integers(2**31)) if options.seed is None else options.seed
+        journal.open(seed, options.resume, any_seed=options.seed is None)
+        return journal
+
+    def _fill_result(
+        self, outcome: "Result", problem: Problem, priors: BatchedPriors, journal: Journal
+    ) -> None:
+        result, posterior, rng = self.result, outcome.posterior, np.random.default_rng(journal.seed)
+        rows = posterior.equally_weighted(rng)
+        values = np.column_stack([rows[name] for name in priors.sampled])
+        result.samples = priors.with_derived(values)
+        result.log_likelihood_evaluations = rows["log_likelihood"]
+        if not priors.custom:  # bilby's own way fails for conditions that take no arrays
+            result.log_prior_evaluations = priors.log_density(values) - problem.normalisation(rng)[0]
+        result.log_evidence, result.log_evidence_err = posterior.log_evidence, posterior.log_evidence_error
+        result.information_gain = float(rows["log_likelihood"].mean() - posterior.log_evidence)
+        result.num_likelihood_evaluations = outcome.likelihood_calls
+        result.sampling_time = timedelta(seconds=journal.seconds)
+        result.sampler_kwargs = self.kwargs | {"seed": journal.seed}
+        record = outcome.record()
+        cycles = {str(cycle["number"]): cycle for cycle in record["cycles"]}  # HDF5 holds no list of dicts
+        result.meta_data = (result.meta_data or {}) | {"flex": record | {"cycles": cycles}}
+
+    def _save_unconverged(self) -> None:
+        """With the entries that `bilby.run_sampler` would have completed."""
+        result, noise = self.result, self.likelihood.noise_log_likelihood()
+        result.label += "_unconverged"
+        result.sampling_time = result.sampling_time.total_seconds()
+        result.log_noise_evidence = noise
+        result.log_bayes_factor = result.log_evidence - (0 if self.use_ratio else noise)
+        result.log_evidence += noise if self.use_ratio else 0
+        result.samples_to_posterior(likelihood=self.likelihood, priors=self.priors)
+        result.save_to_file(outdir=self.outdir, extension="json")
+
+    @contextmanager
+    def _exit_on_signals(self) -> Iterator[None]:
+        """A scheduler restarts a job that ends with `exit_code`. The journal is saved on the way out."""
+
+        def leave(number: int, frame: object) -> None:
+            self._log_interruption(number)
+            sys.exit(self.exit_code)
+
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                for number in signal.SIGTERM, signal.SIGINT, signal.SIGALRM:
+                    stack.callback(signal.signal, number, signal.signal(number, leave))
+            yield
+
+
+@contextmanager
+def _progress_in_bilbys_log() -> Iterator[None]:
+    """Make bilby's logger the parent of the engine's, which then has its level, its console and its file."""
+    engine = logging.getLogger(__package__)
+    parent, engine.parent = engine.parent, logger
+    engine.setLevel(engine.level)  # forgets the levels that were cached
+    try:
+        yield
+    finally:
+        engine.parent = parent
+        engine.setLevel(engine.level)

@@ -15,6 +15,7 @@ from gravibert.errors import InputError, require
 Extras = dict[str, np.ndarray]
 
 _EDGE = 1e-12
+_PRIOR_DRAWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,15 @@ class Problem:
         """The share of the prior that meets the constraints, by which the evidence is normalised."""
         if self.allowed is None:
             return 1.0
-        return float(self.permits(self.transform(rng.random((200_000, self.dimension)))).mean())
+        return float(self.permits(self.transform(rng.random((_PRIOR_DRAWS, self.dimension)))).mean())
+
+    def normalisation(self, rng: np.random.Generator) -> tuple[float, float]:
+        """The logarithm of the allowed fraction, and its variance. Tight constraints take more draws."""
+        fractions = [self.allowed_fraction(rng)]
+        while sum(fractions) < 0.1 and len(fractions) < 25:
+            fractions.append(self.allowed_fraction(rng))
+        fraction = max(float(np.mean(fractions)), 1e-300)
+        return float(np.log(fraction)), (1 - fraction) / (fraction * _PRIOR_DRAWS * len(fractions))
 
     def evaluate(self, values: np.ndarray) -> tuple[np.ndarray, Extras]:
         """`ln L` and the further columns, at points that are allowed."""
@@ -80,3 +89,16 @@ def to_latent(unit: np.ndarray) -> np.ndarray:
 def log_prior(latent: np.ndarray) -> np.ndarray:
     """The prior's log-density at latent points, before constraints."""
     return -0.5 * (np.sum(latent**2, axis=-1) + latent.shape[-1] * np.log(2 * np.pi))
+
+
+def same_values(values: np.ndarray, others: np.ndarray) -> bool:
+    """Whether each column agrees but for rounding, however far from zero it lies.
+
+    >>> times = 1126259462 + np.array([0.0, 0.1])
+    >>> same_values(times, np.nextafter(times, 0)), same_values(times, times + 1e-4)
+    (True, False)
+    """
+    if values.shape != others.shape:
+        return False
+    tolerance = 1e-9 * np.ptp(others, axis=0) + 4 * np.spacing(np.abs(others))
+    return bool(np.all(np.abs(values - others) <= tolerance))

@@ -1,8 +1,16 @@
 """FLEX's settings. The defaults are the fast cycle; `conf/flex/published.yaml` has the authors'."""
 
-from dataclasses import dataclass, field, fields
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, is_dataclass, replace
+from typing import Any, TypeVar, get_args, get_type_hints
 
-from gravibert.errors import require
+import numpy as np
+
+from gravibert.errors import InputError, require, suggest
+
+T = TypeVar("T")
+
+_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "a word"}
 
 
 def _check(
@@ -92,3 +100,35 @@ class Settings:
         require(
             min(self.samples, self.check_samples) >= 100, "flex.samples and check_samples must be 100 or more"
         )
+
+
+def updated(settings: T, changes: object, name: str = "flex") -> T:
+    """A copy with the entries of a nested dict. Settings of the same class replace these as a whole.
+
+    >>> updated(Settings(), {"design": {"prior_calls": 1e4}}).design
+    Design(method='nested', prior_calls=10000, stage_calls=None, calls=150000)
+    """
+    if isinstance(changes, type(settings)):
+        changes = vars(changes)
+    if not isinstance(changes, Mapping):
+        raise InputError(f"{name} must be a dict of settings, not {changes!r}")
+    hints, values = get_type_hints(type(settings)), {}
+    for key, value in changes.items():
+        require(key in hints, f"there is no setting '{name}.{key}'{suggest(str(key), hints)}")
+        if is_dataclass(hints[key]):
+            values[key] = updated(getattr(settings, key), value, f"{name}.{key}")
+        else:
+            values[key] = _as_type(value, hints[key], f"{name}.{key}")
+    return replace(settings, **values)  # type: ignore[type-var]
+
+
+def _as_type(value: Any, hint: Any, name: str) -> Any:
+    """A value as a plain `hint`. An ini gives `1e4` for a whole number and `"None"` for `None`."""
+    kind, *optional = get_args(hint) or (hint,)
+    value = value.item() if isinstance(value, np.generic) else value
+    if optional and value in (None, "None"):
+        return None
+    if (kind, type(value)) == (float, int) or ((kind, type(value)) == (int, float) and value.is_integer()):
+        value = kind(value)
+    require(type(value) is kind, f"{name} must be {_KINDS[kind]}, not {value!r}")
+    return value

@@ -1,0 +1,61 @@
+"""The keyword arguments that `bilby.run_sampler` and bilby_pipe hand to the plug-in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from bilby.core.sampler.base_sampler import NestedSampler
+from bilby.core.utils import logger
+
+from gravibert.errors import require, suggest
+from gravibert.flex.settings import Design, Settings, updated
+
+_SYNONYMS = (
+    dict.fromkeys(NestedSampler.sampling_seed_equiv_kwargs, "seed")
+    | dict.fromkeys(NestedSampler.npool_equiv_kwargs, "npool")
+    | dict.fromkeys(NestedSampler.check_point_equiv_kwargs, "check_point_delta_t")
+)
+_FOR_NESTED_SAMPLERS = {
+    *NestedSampler.npoints_equiv_kwargs,
+    *NestedSampler.walks_equiv_kwargs,
+    *("naccept", "nact", "maxmcmc", "sample", "bound", "dlogz"),
+    *("print_method", "print_progress", "check_point", "check_point_plot"),
+}
+"""bilby_pipe gives dynesty's defaults to any sampler, and scripts keep them when the sampler is changed."""
+
+
+def _wide_search() -> Settings:
+    """Nothing is known of a user's likelihood, so the search for separate modes is wider than an event's."""
+    return Settings(design=Design(prior_calls=20_000), scouts=16)
+
+
+@dataclass
+class Options:
+    """One run of the plug-in."""
+
+    settings: Settings = field(default_factory=_wide_search)
+    seed: int | None = None
+    npool: int | None = None
+    resume: bool = True
+    check_point_delta_t: float = 600.0  # seconds between saves of the likelihood values
+
+    def __post_init__(self) -> None:
+        require((self.seed or 0) >= 0, f"flex.seed cannot be {self.seed}")
+        require(self.npool is None or self.npool > 0, f"flex.npool cannot be {self.npool}")
+
+
+def read_options(arguments: Mapping[str, Any]) -> Options:
+    """Fields of `Settings` may stand beside `settings`, and are applied after it."""
+    own, engine = ({each.name for each in fields(kind)} for kind in (Options, Settings))
+    if ignored := [key for key in arguments if key in _FOR_NESTED_SAMPLERS]:
+        logger.warning(f"FLEX ignores these arguments of nested samplers: {', '.join(ignored)}")
+    given = {
+        _SYNONYMS.get(key, key): value
+        for key, value in arguments.items()
+        if key not in ignored and value is not None
+    }
+    for key in given:
+        require(key in own | engine, f"there is no setting 'flex.{key}'{suggest(key, own | engine)}")
+    settings = updated(_wide_search(), given.pop("settings", {}))
+    settings = updated(settings, {key: value for key, value in given.items() if key in engine})
+    return updated(Options(settings), {key: value for key, value in given.items() if key in own})
