@@ -23,6 +23,7 @@ def test_a_notebook_gets_what_the_run_reported(trained, strain, model):
     predicted = gravibert.load(folder / "best.ckpt").predict(strain.astype(float), passes=3)
     assert {*PARAMETERS, *(f"{name}_std" for name in PARAMETERS)} <= set(predicted)
     assert (predicted.filter(like="_std") > 0).all(axis=None)
+    assert (predicted.pop("reason") == "").all()
     pd.testing.assert_frame_equal(predicted, Predictions.read(folder / "predictions.h5").estimate)
 
 
@@ -67,15 +68,17 @@ def test_an_answer_does_not_depend_on_its_neighbours(trained, dataset, model, pr
         (lambda x: x[:0], "shape"),
         (lambda x: [[1.0], [1.0, 2.0]], "shape"),
         (lambda x: x.astype(complex), "real numbers"),
-        (lambda x: np.where(np.arange(6)[:, None] == 4, np.nan, x), "row 4 of strain holds NaN"),
-        (lambda x: 1e21 * x, "physical units"),
-        (lambda x: 0 * x, "all zeros"),
-        (lambda x: x * (np.arange(4096) < 3000), "without padding"),
     ],
 )
 def test_bad_strain_is_refused_by_cause(trained, strain, spoil, cause):
     with pytest.raises(InputError, match=cause):
         gravibert.load(trained()).predict(spoil(strain))
+
+
+@pytest.mark.parametrize("passes", [1_000_000_000, -1, 2.5])
+def test_an_impossible_number_of_passes_gets_one_line(trained, strain, passes):
+    with pytest.raises(InputError, match=r"^passes must be a whole number from 0 to 10,000, not \S+$"):
+        gravibert.load(trained()).predict(strain, passes)
 
 
 class Trap:

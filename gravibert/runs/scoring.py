@@ -47,7 +47,7 @@ def predict(predictor: Predictor, dataset: Corpus, settings: Scoring) -> tuple[P
     signals = dataset.open("test")
     chunks = signals.chunks(_CHUNK)
     frames = [
-        predictor.predict(signals.batch(rows).strain.numpy(), settings.mc_passes, seed=int(rows[0]))
+        predictor.estimate(signals.batch(rows).strain.numpy(), settings.mc_passes, seed=int(rows[0]))
         for rows in track(chunks, "Testing", len(chunks))
     ]
     truth = pd.DataFrame(signals.parameters.double().numpy(), columns=list(PARAMETERS))

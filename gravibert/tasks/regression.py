@@ -10,6 +10,7 @@ from gravibert.data.signals import Signals
 from gravibert.metrics import accuracy
 from gravibert.nn.regressor import Regressor
 from gravibert.parameters import PARAMETERS
+from gravibert.scope.record import KEY, measure_scope
 from gravibert.settings import Train
 from gravibert.tasks.task import Task
 
@@ -21,11 +22,21 @@ class Regression(Task):
         super().__init__(settings, record)
         self.network = Regressor(settings.model, settings.protocol)
         self.outputs, self.truths = CatMetric("disable"), CatMetric("disable")
+        self.trained_on: dict[str, Tensor] | None = None
 
     def adapt(self, training: Part, from_scratch: bool) -> None:
         super().adapt(training, from_scratch)
         assert isinstance(training, Signals)
         self.network.scaler.fit(training.parameters)
+        self.trained_on = measure_scope(training).stored()
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[KEY] = self.trained_on
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        super().on_load_checkpoint(checkpoint)
+        self.trained_on = checkpoint.get(KEY)
 
     def loss(self, batch: Batch) -> Tensor:
         outputs = self.network(batch.strain)
