@@ -85,12 +85,15 @@ class Checks:
         tolerance = _BY_CHANCE + missed + residuals.leaked if bank is self.bank else 0
         weakest = trained * np.sqrt(1 - mismatch)  # the mean SNR of the signal that fits worst
         seen = found.snr > self.ceiling
+        misplaced, outside = seen & (found.misplaced > tolerance), seen & (found.outside > tolerance)
+        # Templates outside the range are sparse, so a source there leaves a burst that is no glitch.
+        ill_fitted = outside & ~misplaced & (residuals.burst_snr**2 < found.outside)
         return {
             "noise": self._noise(windows, residuals),
-            "glitch": _glitch(residuals),
+            "glitch": _glitch(residuals, residuals.burst & ~ill_fitted),
             "signal": self._signal(found, weakest),
-            "placement": self._placement(found, lengths, seen & (found.misplaced > tolerance)),
-            "masses": self._masses(found, seen & (found.outside > tolerance)),
+            "placement": self._placement(found, lengths, misplaced),
+            "masses": self._masses(found, outside),
             "snr": self._snr(found, weakest, residuals.leaked),
         }
 
@@ -167,11 +170,11 @@ class Checks:
         return (found.snr < weakest - _SNR_SIGMAS) | (found.snr > highest), words
 
 
-def _glitch(residuals: Residuals) -> Outcome:
+def _glitch(residuals: Residuals, failed: NDArray[np.bool_]) -> Outcome:
     def words(row: int) -> str:
         return (
             f"the best template leaves a burst of SNR {residuals.burst_snr[row]:.0f} near"
             f" {residuals.burst_time[row]:.2f} s: is it a glitch, filtered strain or an unfamiliar signal?"
         )
 
-    return residuals.burst, words
+    return failed, words

@@ -27,6 +27,8 @@ RINGDOWN = 387
 
 _MASS_SLACK = 1.03  # so that a source on the range's edge has templates on either side
 _BEYOND = 3  # templates outside the range reach this factor past its masses
+_EQUAL_MASS_CHIRP = 2**-0.2  # the chirp mass of two equal masses, over either
+_MIN_DRAWS = 200  # so that a narrow range is covered too
 _MAX_SAMPLES = 2**23  # of all sources in one spread, which thins that of a long window
 
 
@@ -78,9 +80,9 @@ def spread(protocol: Protocol, inside: bool, seed: int = 0) -> Sources:
     trained = (ratios >= lowest_ratio) & (abs(spins) <= highest_spin)
     choices = np.flatnonzero(trained | (not inside))
     lightest, heaviest = protocol.mass_min / _MASS_SLACK, protocol.mass_max * _MASS_SLACK
-    reach, power, density = (1, -0.4, 130) if inside else (_BEYOND, 0.2, 3)
-    ends = (np.array([lightest / reach, heaviest * reach]) * _chirp_share(ratios.argmax())) ** power
-    count = min(math.ceil(density * len(choices) * np.ptp(ends)), _MAX_SAMPLES // protocol.samples)
+    reach, power, density = (1, -0.4, 4550) if inside else (_BEYOND, 0.2, 300)  # even in chirp mass**power
+    ends = (np.array([lightest / reach, heaviest * reach]) * _EQUAL_MASS_CHIRP) ** power
+    count = min(max(math.ceil(density * np.ptp(ends)), _MIN_DRAWS), _MAX_SAMPLES // protocol.samples)
     draws = torch.quasirandom.SobolEngine(2, scramble=True, seed=seed).draw(count).double().numpy()
     shapes = choices[(draws[:, 0] * len(choices)).astype(int)]
     totals = np.interp(draws[:, 1], [0, 1], ends) ** (1 / power) / _chirp_share(shapes)

@@ -15,6 +15,7 @@ from gravibert.errors import InputError
 from gravibert.files import file_digest
 from gravibert.physics import noise
 from gravibert.physics.curves import find_curve, read_curve
+from gravibert.physics.waveforms import approximant_key
 from gravibert.scope.chirps import RINGDOWN, spread, waveforms
 from gravibert.scope.search import Values, whole_bank
 from gravibert.settings import Protocol
@@ -77,7 +78,7 @@ def scope_of(checkpoint: Checkpoint, own_whitening: Tensor) -> Scope | None:
             return None
         whitening = F.pad(own_whitening, (0, protocol.samples // 2 + 1 - len(own_whitening)))
         lost = 0.1  # of the SNR squared, which may lie above the lowpass
-    if checkpoint.settings["approximant"] not in _LIKE_THE_TABLE:
+    if approximant_key(checkpoint.settings["approximant"]) not in _LIKE_THE_TABLE:
         log.warning("%s holds no measure of its signals, so only gross faults are found", checkpoint.path)
         lost = 1.0
     scope = _measured(protocol, snr, whitening, *_stand_ins(protocol))

@@ -65,7 +65,7 @@ class NoiseModel:
         self.expected = _expected_power(whitening.double().numpy(), members)
 
     def test(self, white: Tensor, residual: Tensor, lengths: NDArray[np.int64], missed: Values) -> Residuals:
-        """Test what a template leaves of whitened data. `missed` is the most SNR squared of the signal in it."""
+        """Test what a template leaves of whitened data. `missed` limits the signal's power in that."""
         dof, expected = self.dof * lengths[:, None] / self.protocol.samples, self.expected[lengths]
         leaked = _LEAK_FACTOR * (expected - dof).clip(min=0)
         power = self.band_power(residual)

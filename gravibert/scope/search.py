@@ -19,6 +19,7 @@ _QUICK_SIZES = 24, 96, 384  # of the small banks that are tried first
 _BAND_SHARE = 0.9  # of every template's power that the searched band holds
 _AT_ONCE = 2**18  # SNR samples that stay in a CPU's cache
 _TIME_SLACK = 0.01  # s by which two templates may differ on the time of one merger
+_MERGER_SLACK = 25  # total masses by which two approximants may differ on it
 _LENGTH_SLACK = 1.25  # under padding, the factor by which they may differ on its inspiral or its ringdown
 
 
@@ -47,7 +48,7 @@ class Bank:
     @cached_property
     def filters(self) -> Tensor:
         """The conjugate spectra with unit norm, up to twice a frequency that most of their power is below."""
-        size, limit, inner = 16, self.spectra.shape[1], self.spectra[self.inside]
+        size, limit, inner = 16, self.spectra.shape[1], self.spectra[np.flatnonzero(self.inside)]
         while 2 * size <= limit and noise.optimal_snr(inner[:, :size]).min() ** 2 < _BAND_SHARE:
             size *= 2
         band = self.spectra[:, : min(2 * size, limit)]
@@ -123,7 +124,7 @@ class Bank:
         protocol, half = self.protocol, self.protocol.duration / 2
         offsets = (times - self.mergers + half) % protocol.duration - half
         if not protocol.padded:
-            return abs(offsets) <= protocol.time_shift + _TIME_SLACK
+            return abs(offsets) <= protocol.time_shift + _TIME_SLACK + _MERGER_SLACK * self.sources.time_units
         inspirals = self.mergers + offsets
         ringdowns = lengths[:, None] / protocol.sample_rate - inspirals
         return _similar(inspirals, self.mergers) & _similar(ringdowns, RINGDOWN * self.sources.time_units)
@@ -144,6 +145,8 @@ def whole_bank(protocol: Protocol, whitening: Tensor) -> Bank:
 def _whole_bank(settings: tuple[Any, ...], whitening: tuple[float, ...]) -> Bank:
     protocol = Protocol(*settings)
     within, around = spread(protocol, inside=True), spread(protocol, inside=False)
-    sources = Sources(*map(np.concatenate, zip(within, around, strict=True)))
+    sources = Sources(
+        np.append(within.shapes, around.shapes), np.append(within.total_masses, around.total_masses)
+    )
     inside = np.arange(len(sources.shapes)) < len(within.shapes)
     return Bank(protocol, sources, inside, *templates(sources, protocol, torch.tensor(whitening)))
