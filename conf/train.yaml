@@ -1,4 +1,4 @@
-# Settings not given here have the defaults in gravibert/settings.py.
+# Settings not given here have the defaults in gravibert/settings/.
 defaults:
   - train_schema
   - command
