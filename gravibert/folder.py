@@ -24,12 +24,16 @@ def is_finished(folder: Path, settings: Mapping[str, Any], outputs: Sequence[str
         foreign = [name for name in outputs if (folder / name).exists()]
         require(not foreign, f"{folder} already holds {', '.join(foreign)}; choose another run_dir")
         return False
-    changes = differences(read_settings(folder), settings)
+    require_same(folder, differences(read_settings(folder), settings))
+    return (folder / outputs[-1]).exists()
+
+
+def require_same(folder: Path, changes: Sequence[str]) -> None:
+    """Refuse a folder whose run differs from ours in these ways."""
     require(
         not changes,
         f"{folder} holds a run with other settings ({'; '.join(changes[:3])}); choose another run_dir",
     )
-    return (folder / outputs[-1]).exists()
 
 
 @contextmanager

@@ -32,6 +32,9 @@ class Batch(NamedTuple):
         """Even parts, each with a seed of its own."""
         return [self._part(index, count) for index in range(count)]
 
+    def repeated(self, times: int) -> "Batch":
+        return self._map(lambda tensor: torch.cat([tensor] * times))
+
     def _part(self, index: int, count: int) -> "Batch":
         return self._map(lambda tensor: tensor.tensor_split(count)[index])._replace(seed=self.seed + index)
 

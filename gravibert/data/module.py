@@ -4,12 +4,12 @@ import os
 import signal
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import count
+from itertools import count, islice
 
 import numpy as np
 import torch
 from joblib import cpu_count
-from lightning import LightningDataModule
+from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
 from gravibert.data.corpus import Batch, Corpus, Part, Rows
@@ -36,10 +36,11 @@ class TrainingBatches(torch.utils.data.Dataset):
     ) -> None:
         self.signals, self.seed, self.fresh = signals, seed, fresh
         self.batch_size = min(batch_size, len(signals))
+        self.per_epoch = len(signals) // self.batch_size
         self.rank, self.ranks = rank, ranks
 
     def rows(self, step: int) -> Rows:
-        epoch, index = divmod(step, len(self.signals) // self.batch_size)
+        epoch, index = divmod(step, self.per_epoch)
         order = _epoch_order(self.seed, epoch, len(self.signals))
         return order[index * self.batch_size :][: self.batch_size][self.rank :: self.ranks]
 
@@ -76,7 +77,9 @@ class StrainDataModule(LightningDataModule):
         batches = TrainingBatches(
             self.dataset.open("train"), self.batch_size, self.seed, fresh, *self._share()
         )
-        return self._loader(batches, _StepsFrom(self.trainer.global_step if self.trainer else 0))
+        if self.trainer is None or self.trainer.max_epochs == -1:
+            return self._loader(batches, _Steps(self.trainer))
+        return self._loader(batches, _Epoch(self.trainer, batches.per_epoch))
 
     def val_dataloader(self) -> DataLoader:
         return self._loader(FixedBatches(self.dataset.open("val"), self.batch_size, *self._share()))
@@ -99,11 +102,25 @@ class StrainDataModule(LightningDataModule):
         )
 
 
-class _StepsFrom:
-    """A sampler without end: the schedule decides when to stop."""
+class _Steps:
+    """A sampler without end: the schedule decides when to stop. It goes on from the trainer's last batch."""
 
-    def __init__(self, first: int) -> None:
-        self.first = first
+    def __init__(self, trainer: Trainer | None) -> None:
+        self.trainer = trainer
 
     def __iter__(self) -> Iterator[int]:
-        return count(self.first)
+        return count(self.trainer.fit_loop.epoch_loop.batch_progress.total.processed if self.trainer else 0)
+
+
+class _Epoch(_Steps):
+    """The next so many steps, for a trainer that counts epochs."""
+
+    def __init__(self, trainer: Trainer, steps: int) -> None:
+        super().__init__(trainer)
+        self.steps = steps
+
+    def __len__(self) -> int:
+        return self.steps
+
+    def __iter__(self) -> Iterator[int]:
+        return islice(super().__iter__(), self.steps)

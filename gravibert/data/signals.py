@@ -97,6 +97,10 @@ class Dataset(Corpus):
     """Waveforms seen through one detector at one SNR."""
 
     def __init__(self, settings: Data) -> None:
+        require(
+            settings.observing is None,
+            "protocol=lvk is a network of detectors; use gravibert.data.observations.Observations",
+        )
         self.settings, protocol = settings, settings.protocol
         self.curve = read_curve(find_curve(settings.detector))
         self.detector, self.curve_digest = curve_name(self.curve.path), file_digest(self.curve.path)

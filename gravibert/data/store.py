@@ -2,8 +2,10 @@
 
 import json
 import logging
+import os
 import resource
 import shutil
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,10 +22,12 @@ from numpy.typing import NDArray
 
 from gravibert.console import track
 from gravibert.data import population
-from gravibert.data.placement import place
+from gravibert.data.integrity import cached_file, checksum, could_be_waveforms, verify
+from gravibert.data.placement import REFERENCE, place
 from gravibert.data.population import Binaries
+from gravibert.data.workers import end_with
 from gravibert.errors import InputError, require
-from gravibert.files import buffered, check_stamp, digest, remove_partial_files, stamp
+from gravibert.files import buffered, digest, remove_partial_files, stamp
 from gravibert.physics.waveforms import Binary, approximant_key, lal_name
 from gravibert.settings import Protocol
 
@@ -38,6 +42,7 @@ _SERIAL_BELOW = 400  # waveforms that take about as long as starting the workers
 class Shard:
     path: Path
     binaries: Binaries
+    start_at_once: bool  # whether no waveform has zeros before it
 
 
 class Waveforms:
@@ -83,9 +88,17 @@ class Store:
         return 4 * self.protocol.samples * sum(len(shard.binaries) for shard in self.missing(counts))
 
     def probe(self, counts: dict[str, int]) -> None:
-        """Fail now if the disk is too small, or if the approximant cannot make the most extreme binaries."""
-        needed = self.missing_bytes(counts)
-        free = shutil.disk_usage(next(each for each in self.folder.resolve().parents if each.exists())).free
+        """Fail now if the disk cannot take them, or the approximant cannot make the most extreme binaries."""
+        needed, folder = self.missing_bytes(counts), self.folder.resolve()
+        nearest = next(each for each in (folder, *folder.parents) if each.exists())
+        try:
+            tempfile.TemporaryFile(dir=nearest).close()
+        except OSError as error:
+            raise InputError(
+                f"{self.folder} lacks waveforms that this run needs, and cannot be written"
+                f" ({error.strerror}); set cache_dir"
+            ) from None
+        free = shutil.disk_usage(nearest).free
         require(
             needed < free,
             f"these waveforms need {needed / 1e9:.3g} GB, but {self.folder} has {free / 1e9:.3g} GB free;"
@@ -109,7 +122,7 @@ class Store:
         with FileLock(self.folder / ".lock"):
             remove_partial_files(self.folder, "*-[0-9][0-9][0-9].h5")
             if shards := self.missing(counts):
-                self._simulate(shards, workers or cpu_count())
+                self._simulate(shards, worker_count(workers))
 
     def _simulate(self, shards: list[Shard], workers: int) -> None:
         name, total = lal_name(self.approximant), sum(len(shard.binaries) for shard in shards)
@@ -124,18 +137,25 @@ class Store:
             next(windows, None)  # lets the bar and the pool see their end
 
     def write(self, shard: Shard, windows: list[tuple[NDArray[np.float32], int]]) -> None:
-        strain, lengths = zip(*windows, strict=True)
+        strain, lengths = map(np.array, zip(*windows, strict=True))
         with buffered(shard.path) as buffer, h5py.File(buffer, "w") as file:
             file.attrs.update(stamp("waveforms"), settings=json.dumps(self.settings))
-            file["strain"], file["length"], file["binary"] = np.stack(strain), lengths, shard.binaries
+            file.attrs["checksum"] = checksum(strain, lengths)
+            file["strain"], file["length"], file["binary"] = strain, lengths, shard.binaries
             file["binary"].attrs["columns"] = Binary._fields
 
     def _shards(self, part: str, count: int) -> list[Shard]:
         rows = max(_SHARD_ROWS, len(self.parts["train"]) // _MAX_SHARDS)
+        at_once = not self.protocol.padded or self.settings["approximant"] == approximant_key(REFERENCE)
         return [
-            Shard(self.folder / f"{part}-{start // rows:03}.h5", self.parts[part][start : start + rows])
-            for start in range(0, count, rows)
+            Shard(self.folder / f"{part}-{row // rows:03}.h5", self.parts[part][row : row + rows], at_once)
+            for row in range(0, count, rows)
         ]
+
+
+def worker_count(workers: int | None) -> int:
+    """More processes than cores would only fill the memory."""
+    return min(workers or cpu_count(), cpu_count())
 
 
 @contextmanager
@@ -147,21 +167,25 @@ def _pool(workers: int, total: int) -> Iterator[Parallel]:
     processes = 1 if total < _SERIAL_BELOW else max(workers, 2)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "A worker stopped while")
-        yield Parallel(processes, "loky", return_as="generator", pre_dispatch=2 * workers - (workers == 1))
+        yield Parallel(
+            processes,
+            "loky",
+            return_as="generator",
+            pre_dispatch=2 * workers - (workers == 1),
+            initializer=end_with,
+            initargs=(os.getpid(),),
+        )
 
 
 def _open(shard: Shard) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
     """A shard's windows, mapped into memory, and their unpadded lengths."""
-    damaged = f"{shard.path} is damaged; delete it, and it will be simulated again"
-    try:
-        with shard.path.open("rb") as raw, h5py.File(raw) as file:  # so HDF5 takes no lock
-            check_stamp(file.attrs, shard.path, "waveforms")
-            require(np.array_equal(file["binary"], shard.binaries), damaged)
-            strain = file["strain"]
-            offset, shape, lengths = strain.id.get_offset(), strain.shape, file["length"][:]
-    except (OSError, KeyError) as error:
-        raise InputError(f"{damaged} ({error})") from None
-    return np.asarray(np.memmap(shard.path, np.float32, "r", offset, shape)), lengths
+    with cached_file(shard.path, "waveforms", "simulated") as file:
+        if not np.array_equal(file["binary"], shard.binaries):
+            raise ValueError("it holds other binaries")
+        strain, lengths = file["strain"], file["length"][:]
+        windows = np.asarray(np.memmap(shard.path, np.float32, "r", strain.id.get_offset(), strain.shape))
+        verify(file, [windows, lengths], lambda: could_be_waveforms(windows, lengths, shard.start_at_once))
+    return windows, lengths
 
 
 def _allow_open_files(count: int = 4096) -> None:

@@ -11,9 +11,11 @@ from gravibert.data.corpus import Corpus
 from gravibert.data.signals import Dataset
 from gravibert.errors import require
 from gravibert.files import digest, file_digest
-from gravibert.folder import is_finished
+from gravibert.folder import CONFIG, is_finished, read_settings, require_same
 from gravibert.runs import pretrained
+from gravibert.runs.hardware import clashes
 from gravibert.settings import Data, Evaluate, Scoring, Train, essential
+from gravibert.settings.record import as_first_recorded, chosen_hardware
 
 OUTPUTS = "best.ckpt", "last.ckpt", "predictions.h5", "report.html", "metrics.json"
 
@@ -75,17 +77,34 @@ def _plan(kind: str, model: str, settings: Scoring, dataset: Corpus, parent: Che
         pretrained.check_unseen(parent, dataset)
         inputs |= {"checkpoint": file_digest(parent.path), "checkpoint_settings": parent.settings}
     detector, approximant = dataset.detector, dataset.approximant
-    record = essential(settings) | {"detector": detector, "approximant": approximant, "inputs": inputs}
-    # The same settings always get the same name, so that a job finds its own work again.
-    words = (
-        kind,
-        model,
-        data.protocol.name,
-        Path(detector).stem,
-        approximant,
-        *([] if data.observing else [f"snr{data.snr:g}"]),
-        digest(record),
-    )
-    name = re.sub(r"[^\w.-]", "_", "-".join(words)).lower()
-    folder = Path(settings.run_dir or Path(settings.runs_dir, name)).expanduser()
+    found = {"detector": detector, "approximant": approximant, "inputs": inputs}
+    first = as_first_recorded(settings) | found
+    words = [kind, model, data.protocol.name, Path(detector).stem, approximant]
+    words += [] if data.observing else [f"snr{data.snr:g}"]
+    folder = _folder(settings, re.sub(r"[^\w.-]", "_", "-".join(words)).lower(), first)
+    require_same(folder, clashes(folder, settings))
+    record = essential(settings) | {"trainer": chosen_hardware(settings.trainer)} | found
+    if (folder / CONFIG).exists() and "trainer" not in read_settings(folder):  # a run of version 0.2
+        record = first
     return Plan(kind, dataset, parent, record, folder, is_finished(folder, record, OUTPUTS))
+
+
+def _folder(settings: Scoring, title: str, record: dict[str, Any]) -> Path:
+    """The same settings get the same name, so that a job finds its own work again.
+
+    Version 0.2 left `trainer` out of every name, and the accelerator is still left out. So the usual name
+    may be taken by a run on other hardware, and this run then gets a spare one.
+    """
+    if settings.run_dir:
+        return Path(settings.run_dir).expanduser()
+
+    def named(**more: object) -> Path:
+        return Path(settings.runs_dir, f"{title}-{digest(record | more)}").expanduser()
+
+    chosen = chosen_hardware(settings.trainer)
+    plain, spare = named(), named(trainer=chosen, accelerator=settings.trainer.accelerator)
+    usual = named(trainer=chosen) if chosen else plain
+    for folder in spare, usual, plain:
+        if (folder / CONFIG).exists() and not clashes(folder, settings):
+            return folder
+    return spare if (usual / CONFIG).exists() else usual

@@ -1,7 +1,9 @@
 """Finding the pretraining run that a fine-tune starts from, and checking that it fits."""
 
+import logging
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -17,18 +19,25 @@ from gravibert.physics.curves import find_curve
 from gravibert.physics.waveforms import approximant_key
 from gravibert.settings import Model, Protocol, Train
 
+log = logging.getLogger(__name__)
+
 _HEAD = "name", "dropout", "head_widths", "quantiles"  # what may differ from the pretrained model
 
 
 def register(settings: Train, folder: Path) -> None:
-    """Note a finished pretraining run in the cache, so that it is found wherever its `run_dir` is."""
-    write_text(_shelf(settings) / f"{digest(str(folder.resolve()))}.txt", str(folder.resolve()))
+    """Note a finished pretraining run, so that it is found wherever its `run_dir` is."""
+    place = str(folder.resolve())
+    for shelf in _shelves(settings):
+        with suppress(OSError):
+            write_text(shelf / f"{digest(place)}.txt", place)
+            return
+    log.warning("Neither cache_dir nor runs_dir can be written, so fine-tune with pretrained=%s", place)
 
 
 def find(settings: Train, overrides: Sequence[str] = ()) -> Path:
     """The best checkpoint of the longest pretraining of this model, protocol and SNR on `source`."""
     source = replace(settings, **{key: value for key, value in asdict(settings.source).items() if value})
-    noted = [Path(note.read_text(encoding="utf-8")) for note in sorted(_shelf(source).glob("*.txt"))]
+    noted = [_noted(note) for shelf in _shelves(source) for note in sorted(shelf.glob("*.txt"))]
     runs = [run for run in noted if (run / "metrics.json").exists() and (run / "best.ckpt").exists()]
     runs = [run for run in runs if _still_holds(run, source)]
     require(runs, f"no pretraining run matches; make it with: {_command(source, overrides)}")
@@ -70,8 +79,16 @@ def _backbone(model: dict[str, Any]) -> dict[str, object]:
     return {key: value for key, value in model.items() if key not in _HEAD}
 
 
-def _shelf(settings: Train) -> Path:
-    return Path(settings.cache_dir).expanduser() / "pretrained" / _identity(_record(settings))
+def _shelves(settings: Train) -> list[Path]:
+    """Where runs are noted: in the cache or, if that is read-only, beside the runs."""
+    roots = Path(settings.cache_dir, "pretrained"), Path(settings.runs_dir, ".pretrained")
+    return [root.expanduser() / _identity(_record(settings)) for root in roots]
+
+
+def _noted(note: Path) -> Path:
+    place = note.read_text(encoding="utf-8", errors="replace")
+    require(digest(place) == note.stem, f"{note} is damaged; delete it, and repeat the pretraining's command")
+    return Path(place)
 
 
 def _record(settings: Train) -> dict[str, Any]:
@@ -97,6 +114,6 @@ def _command(source: Train, overrides: Sequence[str]) -> str:
     words += [
         each
         for each in overrides
-        if each.lstrip("+").startswith(("model.", "protocol.", "masking.", "cache_dir="))
+        if each.lstrip("+").startswith(("model.", "protocol.", "masking.", "cache_dir=", "runs_dir="))
     ]
     return shlex.join(["python", "-m", "gravibert.train", *words])

@@ -5,13 +5,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from joblib import cpu_count
-
 from gravibert.console import duration
 from gravibert.data.corpus import Corpus
 from gravibert.data.floor import bank_parts
 from gravibert.data.placement import place
 from gravibert.data.signals import Dataset
+from gravibert.data.store import worker_count
+from gravibert.data.workers import end_with_launcher
 from gravibert.physics.waveforms import Binary, lal_name
 
 log = logging.getLogger(__name__)
@@ -19,6 +19,7 @@ log = logging.getLogger(__name__)
 
 def simulate(dataset: Dataset, parts: Sequence[str], floor: bool) -> Path:
     """Fill the cache for these parts, and for the Bayes floor if asked, and return its folder."""
+    end_with_launcher()
     announce_simulation(dataset, parts, floor)
     dataset.store.fill(_needed(dataset, parts, floor), dataset.settings.workers)
     return dataset.store.folder
@@ -36,7 +37,7 @@ def announce_simulation(dataset: Corpus, parts: Sequence[str], floor: bool) -> N
     for row in sample:
         place(name, Binary(*row), store.protocol)
     count = sum(len(shard.binaries) for shard in shards)
-    seconds = (time.perf_counter() - start) / len(sample) * count / (dataset.settings.workers or cpu_count())
+    seconds = (time.perf_counter() - start) / len(sample) * count / worker_count(dataset.settings.workers)
     gigabytes = store.missing_bytes(needed) / 1e9
     log.info(
         "Simulation: %s waveforms, about %s and %.2g GB of disk", f"{count:,}", duration(seconds), gigabytes

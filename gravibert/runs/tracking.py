@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gravibert.folder import flatten
+from gravibert.folder import CONFIG, flatten
 from gravibert.settings import Logger
 
 log = logging.getLogger(__name__)
@@ -34,14 +34,22 @@ def choose_mode(requested: str) -> str:
     return "online" if os.environ.get("WANDB_API_KEY") or any(map(get_netrc_auth, servers)) else "offline"
 
 
+def earlier_id(folder: Path) -> str | None:
+    """The W&B run that this run folder last logged to. W&B names its own log for it."""
+    logs = list(folder.glob("wandb/*/run-*.wandb")) if (folder / CONFIG).exists() else []
+    return max(logs, key=lambda path: path.stat().st_mtime).stem.removeprefix("run-") if logs else None
+
+
 @contextmanager
 def tracked(settings: Logger, folder: Path, job_type: str, record: dict[str, Any]) -> Iterator[Any]:
-    """Yield the job's `wandb.Run`, or `None` if logging is disabled."""
+    """Yield the job's `wandb.Run`, or `None` if logging is disabled. A resumed job keeps its run."""
     mode = choose_mode(settings.mode)
     if mode == "disabled":
         yield None
         return
     import wandb
+
+    earlier = earlier_id(folder)
 
     def start(mode: Any) -> wandb.Run:
         options = wandb.Settings(
@@ -54,6 +62,8 @@ def tracked(settings: Logger, folder: Path, job_type: str, record: dict[str, Any
             x_disable_meta=mode == "offline",
         )
         return wandb.init(
+            id=earlier,
+            resume="allow" if earlier else None,
             entity=settings.entity,
             project=settings.project,
             group=settings.group,

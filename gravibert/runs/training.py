@@ -19,10 +19,14 @@ from torch.multiprocessing import ProcessRaisedException
 from gravibert.checkpoint import Checkpoint, read_checkpoint
 from gravibert.data.corpus import PARTS, Corpus
 from gravibert.data.module import StrainDataModule
+from gravibert.data.signals import Dataset
+from gravibert.data.workers import end_with_launcher
 from gravibert.errors import GravibertError, require
 from gravibert.folder import claim
 from gravibert.nn.hardware import choose_device, memory_advice
-from gravibert.runs import cost, pretrained, scoring
+from gravibert.runs import cost, memory, pretrained, scoring
+from gravibert.runs.floor import prepare_floor
+from gravibert.runs.hardware import as_begun
 from gravibert.runs.plan import OUTPUTS, Plan, plan_training
 from gravibert.runs.simulation import announce_simulation
 from gravibert.runs.tracking import log_results, tolerated, tracked
@@ -48,6 +52,7 @@ def make_task(settings: Train, record: dict[str, Any] | None = None) -> Task:
 
 def train(settings: Train, overrides: Sequence[str] = ()) -> Path:
     """Run or resume, and return the run's folder. `overrides` only serve to word a command for the user."""
+    end_with_launcher()
     plan = plan_training(settings, overrides)
     if plan.finished:
         log.info("This run is finished already.")
@@ -66,19 +71,41 @@ def _run(plan: Plan, settings: Train, device: torch.device) -> None:
         device.type == "cpu" or wanted <= there,
         f"trainer.devices is {wanted}, but torch finds {there} GPU(s)",
     )
-    torch.manual_seed(settings.seed)
-    task = make_task(settings, plan.record)
+    task = _sized_task(plan, settings, device)
     announce_simulation(dataset, PARTS, settings.floor)
     cost.announce_training(task, dataset, device)
     with claim(folder, plan.record, OUTPUTS) as unfinished:
         if not unfinished:
             return
-        dataset.simulate()
+        _open_data(dataset, settings)
         if settings.pretrain_steps:
             parent = _pretrain_first(settings, folder, device)
         with tracked(settings.logger, folder, plan.kind, plan.record) as run:
             last = _fit(task, dataset, parent, folder, device, run)
+            tester = replace(task.settings.trainer, micro_batch=settings.trainer.micro_batch)
+            task.settings = replace(settings, trainer=tester)  # a test needs no memory for gradients
             log_results(run, _score(task, dataset, folder, last), folder)
+
+
+def _sized_task(plan: Plan, settings: Train, device: torch.device) -> Task:
+    """The task, with the pass and precision that its run began with, or else a pass that fits the memory."""
+    settings = replace(settings, trainer=as_begun(settings.trainer, plan.folder))
+    available = memory.total_memory(device, settings.trainer.devices)
+    memory.check_weights(settings.model, settings.protocol, available)
+    torch.manual_seed(settings.seed)
+    task = make_task(settings, plan.record)
+    task.settings = replace(settings, trainer=memory.sized(task, plan.dataset, device, available))
+    return task
+
+
+def _open_data(dataset: Corpus, settings: Train) -> None:
+    """Make and check all that the run will take from the cache, so that nothing there fails it later."""
+    dataset.simulate()
+    if isinstance(dataset, Dataset):
+        for part in PARTS:
+            dataset.open(part)
+        if settings.floor:
+            prepare_floor(dataset, min(settings.floor_size, dataset.counts["test"]))
 
 
 def _pretrain_first(settings: Train, folder: Path, device: torch.device) -> Checkpoint:

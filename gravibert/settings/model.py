@@ -6,6 +6,7 @@ from gravibert.errors import require
 from gravibert.settings.checks import positive
 
 MAX_SIZE = 65_536  # of a layer's channels, or of a kernel
+MAX_FLOW_SIZE = 1024
 MAX_DEPTH = 256  # layers of one kind
 
 
@@ -18,7 +19,7 @@ class Flow:
     widths: list[int] = field(default_factory=lambda: [64, 64])
 
     def __post_init__(self) -> None:
-        positive(self, "flow.", "components widths", MAX_SIZE)
+        positive(self, "flow.", "components widths", MAX_FLOW_SIZE)
         positive(self, "flow.", "couplings", MAX_DEPTH)
 
 

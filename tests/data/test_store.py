@@ -1,9 +1,13 @@
 import os
 import pickle
+import subprocess
+import sys
 import time
+from contextlib import suppress
 
 import h5py
 import numpy as np
+import psutil
 import pytest
 from joblib import delayed
 
@@ -55,6 +59,83 @@ def test_a_truncated_shard_is_named_and_never_read(store):
     path.write_bytes(path.read_bytes()[:20_000])
     with pytest.raises(InputError, match=r"val-000\.h5 is damaged"):
         store.open("val", 2)
+
+
+def overwrite(path, offset, new):
+    with path.open("r+b") as file:
+        file.seek(offset)
+        file.write(new)
+
+
+def as_version_1(path):
+    """Take the checksum out, and return where the waveforms begin."""
+    with h5py.File(path, "r+") as file:
+        file.attrs.pop("checksum", None)
+        return file["strain"].id.get_offset()
+
+
+def test_any_change_to_a_shard_is_noticed(store):
+    store.fill({"train": 5})
+    path = store.folder / "train-000.h5"
+    whole = path.read_bytes()
+    holes = [(start, bytes(size)) for size in (512, 65_536) for start in range(0, len(whole), 512)]
+    for start, new in [*holes, (30_000, bytes([whole[30_000] ^ 1]))]:
+        path.write_bytes(whole)
+        before = store.open("train", 5)
+        expected = before[np.arange(5)], before.lengths
+        overwrite(path, start, new[: len(whole) - start])
+        try:
+            after = store.open("train", 5)
+        except InputError as error:
+            assert "train-000.h5 is " in str(error)
+        else:  # the bytes were zeros already, or unused
+            np.testing.assert_equal((after[np.arange(5)], after.lengths), expected)
+
+
+@pytest.mark.parametrize("protocol", ["blind", "paper"])
+@pytest.mark.parametrize(("start", "size"), [(5_000, 65_536), (16_384, 4096), (16_384 + 200, 512)])
+def test_zeros_in_a_shard_without_a_checksum_are_noticed(tmp_path, protocol, start, size):
+    store = Store(tmp_path, "seobnrv4", Protocol(protocol, count=20, mass_min=30.0, mass_max=40.0))
+    store._probed = True
+    store.fill({"train": 16})
+    offset = as_version_1(path := store.folder / "train-000.h5")
+    assert len(store.open("train", 16)) == 16
+    overwrite(path, offset + start, bytes(size))
+    with pytest.raises(InputError, match=r"train-000\.h5 is damaged"):
+        store.open("train", 16)
+
+
+ORPHANS = """
+import time
+from joblib import delayed
+from gravibert.data.store import _pool
+
+with _pool(2, 10**6) as pool:
+    for _ in pool(delayed(time.sleep)(0.05) for _ in range(10**6)):
+        print(flush=True)
+"""
+
+
+def test_workers_end_with_a_process_that_is_killed():
+    with psutil.Popen([sys.executable, "-c", ORPHANS], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        children = process.children(recursive=True)
+        process.kill()
+    assert len(children) >= 2
+    try:
+        for _ in range(600):
+            if not any(map(alive, children)):
+                break
+            time.sleep(0.1)
+        assert not any(map(alive, children))
+    finally:
+        for child in filter(alive, children):
+            child.kill()
+
+
+def alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
 
 
 def test_a_shard_may_be_open_in_a_notebook(store):

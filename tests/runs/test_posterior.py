@@ -5,15 +5,17 @@ import pytest
 import torch
 from gwpy.timeseries import TimeSeries
 
+from gravibert.amortised import SHIPPED, named
 from gravibert.checkpoint import read_checkpoint
 from gravibert.cli import compose
 from gravibert.data.corpus import Batch
 from gravibert.errors import InputError
 from gravibert.events.prediction import load_network
+from gravibert.folder import read_settings
 from gravibert.nn.flow import bounded, unbounded
 from gravibert.parameters import BOUNDS
 from gravibert.report.run import read_metrics
-from gravibert.runs.plan import data_set, plan_evaluation
+from gravibert.runs.plan import data_set, plan_evaluation, plan_training
 from gravibert.runs.training import make_task, train
 from gravibert.settings import Evaluate
 
@@ -54,6 +56,23 @@ def test_it_learns_and_reports_its_calibration(folder):
         "geocent_time",
     }
     assert "P-P plot" in (folder / "report.html").read_text("utf-8")
+
+
+def test_the_stored_settings_are_those_that_were_used(folder, tiny):
+    sources = named(data_set(tiny()).open("val").batch(np.arange(64)).parameters[:, :-1])
+    assert sources["mass_1"].max() > 150 and sources["chi_1"].abs().max() > 0.4
+    for stored in read_settings(folder), read_checkpoint(folder).settings, read_checkpoint(SHIPPED).settings:
+        protocol = stored["protocol"]
+        assert protocol["mass_min"] < sources["mass_2"].min() < sources["mass_1"].max() < protocol["mass_max"]
+        assert protocol["spin_max"] == 0.99 and stored["prior"]["chirp_mass"] == [15, 130]
+        assert not {"snr", "masking", "mc_passes"} & set(stored)
+    assert "spin_max: 0.99" in (folder / "report.html").read_text("utf-8")
+
+
+def test_the_shipped_network_has_the_name_and_settings_of_its_experiment(configure, tmp_path):
+    plan = plan_training(configure("+experiment=posterior_lvk", f"runs_dir={tmp_path}"))
+    assert plan.record == read_checkpoint(SHIPPED).settings
+    assert plan.folder.name == "posterior-lvk-lvk-hlv-imrphenomd-110d88444f"  # as in version 0.2
 
 
 def test_samples_lie_in_the_prior_and_follow_the_seed(folder, tiny):
@@ -105,6 +124,12 @@ def test_real_strain_pretrains_the_network(tiny, recordings):
         ("approximant=IMRPhenomXPHM", "not an aligned-spin model"),
         ("protocol.count=5000000", "2,000,000"),
         ("snr=30", "snr has no effect"),
+        ("protocol.mass_max=150", "protocol.mass_max is fixed"),
+        ("protocol.spin_max=0.4", "protocol.spin_max is fixed"),
+        ("mc_passes=5", "mc_passes has no effect"),
+        ("masking.ratio=0.3", "masking has no effect"),
+        ("model.quantiles=true", "model.quantiles has no effect"),
+        ("optim.epochs=3", "optim.epochs has no effect"),
     ],
 )
 def test_settings_that_do_not_go_together_are_named(tiny, overrides, cause):

@@ -53,6 +53,14 @@ def test_no_key_reaches_a_file_or_the_terminal(shell, small, tmp_path):
     )
 
 
+def test_a_resumed_run_goes_on_in_the_same_wandb_run(run, stop_at):
+    settings = "logger=offline", "trainer.checkpoint_seconds=1e-9"
+    with stop_at(3):
+        run(*settings)
+    logs = list(run(*settings).glob("wandb/offline-run-*/*.wandb"))
+    assert len(logs) == 2 and logs[0].name == logs[1].name
+
+
 def test_a_run_outlives_the_process_of_wandb(small, tmp_path):
     command = (
         sys.executable,

@@ -11,10 +11,8 @@ from gravibert.errors import GravibertError, InputError
 from gravibert.parameters import PARAMETERS
 from gravibert.report.predictions import Predictions
 from gravibert.report.run import read_metrics
-from gravibert.runs.training import train
 from gravibert.tasks.pretraining import Pretraining
 from gravibert.tasks.regression import Regression
-from gravibert.tasks.schedule import Schedule
 from gravibert.tasks.task import Task
 
 FILES = {"config.yaml", "best.ckpt", "last.ckpt", "metrics.json", "predictions.h5", "report.html"}
@@ -22,30 +20,6 @@ FILES = {"config.yaml", "best.ckpt", "last.ckpt", "metrics.json", "predictions.h
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.name in FILES}
-
-
-@pytest.fixture
-def run(configure, small, tmp_path):
-    return lambda *overrides: train(configure(*small, f"runs_dir={tmp_path}", *overrides), overrides)
-
-
-@pytest.fixture
-def stop_at(monkeypatch):
-    """Make the next run fail once, at the end of this step."""
-
-    def arm(step):
-        original = Schedule.on_train_batch_end
-
-        def fail(self, trainer, *arguments):
-            if trainer.global_step == step:
-                monkeypatch.setattr(Schedule, "on_train_batch_end", original)
-                raise ConnectionError
-            original(self, trainer, *arguments)
-
-        monkeypatch.setattr(Schedule, "on_train_batch_end", fail)
-        return pytest.raises(ConnectionError)
-
-    return arm
 
 
 def test_the_papers_five_experiments_run(run):
