@@ -5,6 +5,7 @@ import signal
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import count, islice
+from typing import Any
 
 import numpy as np
 import torch
@@ -109,7 +110,10 @@ class _Steps:
         self.trainer = trainer
 
     def __iter__(self) -> Iterator[int]:
-        return count(self.trainer.fit_loop.epoch_loop.batch_progress.total.processed if self.trainer else 0)
+        if self.trainer is None:
+            return count()
+        batches: Any = self.trainer.fit_loop.epoch_loop.batch_progress.total
+        return count(batches.processed)  # not `global_step`, which lags where gradients accumulate
 
 
 class _Epoch(_Steps):

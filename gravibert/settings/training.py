@@ -145,10 +145,12 @@ class Train(Scoring, Data):
             self.task == "regress" or not (self.floor or self.pretrain_steps),
             "floor and pretrain_steps go with task=regress",
         )
-        for name, top in (
-            ("matched.lowpass", self.model.matched and self.model.matched.lowpass),
-            ("inception.whiten_below", self.model.inception and self.model.inception.whiten_below),
-        ):
+        matched, inception = self.model.matched, self.model.inception
+        tops = {
+            "matched.lowpass": matched.lowpass if matched else None,
+            "inception.whiten_below": inception.whiten_below if inception else None,
+        }
+        for name, top in tops.items():
             require(
                 top is None or top > self.protocol.highpass, f"model.{name} must exceed protocol.highpass"
             )
