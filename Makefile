@@ -3,7 +3,7 @@ SEEDS ?= 1
 BIN := .venv/bin
 
 .PHONY: install demo test lint benchmark accuracy reproduce-tables dashboard
-.PHONY: pretraining-study kill-test slurm-test growth gpu-measurements
+.PHONY: pretraining-study kill-test slurm-test growth gpu-measurements refusals chirps
 
 install: .venv/.installed
 
@@ -36,6 +36,12 @@ dashboard: install
 accuracy: install
 	$(BIN)/python -m experiments.accuracy
 
+refusals: install
+	$(BIN)/python -m experiments.refusals
+
+chirps: install
+	$(BIN)/python -m experiments.chirps
+
 pretraining-study: install
 	$(BIN)/python -m experiments.pretraining $(OVERRIDES)
 
@@ -57,11 +63,12 @@ growth: install
 # DATA holds the open data: events/, noise/, psd/ and reference/GW150914/.
 DATA ?= ../shared/data
 FLEX := OMP_NUM_THREADS=1 $(BIN)/python -m experiments.flex
-.PHONY: flex-benchmark flex-validation flex-slow events-table network-validation
+.PHONY: flex-benchmark flex-validation flex-slow events-table network-validation noise-validation checks-validation
 
 flex-benchmark: install
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[benchmark]'
 	$(FLEX).gw150914 $(DATA) likelihood seeds nessai
+	$(FLEX).tutorial
 
 flex-validation: install
 	$(FLEX).limits
@@ -72,6 +79,12 @@ flex-slow: install
 
 events-table: install
 	$(FLEX).catalogue $(DATA)
+
+noise-validation: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m experiments.events.psd $(DATA)
+
+checks-validation: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m experiments.events.verdicts $(DATA)
 
 network-validation: install
 	$(BIN)/python -m experiments.network $(DATA)

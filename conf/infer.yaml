@@ -19,6 +19,7 @@ hydra:
         python -m gravibert.infer injection=example injection.snr=30 'detectors=[H1,L1,V1]'
 
       It leaves summary.json, posterior.csv, result.hdf5, surrogate.npz and report.html in run_dir.
+      Where the data fail a check, it gives the cause and no samples; docs/checks.md lists the checks.
       flex=published runs the method with its authors' settings. docs/events.md explains the rest.
 
       $CONFIG

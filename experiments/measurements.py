@@ -58,12 +58,12 @@ def length_only(settings: Train) -> dict[str, Any]:
 
 
 def latency(settings: Train, run: Path) -> dict[str, Any]:
-    """Median seconds for `predict` on test signals, without dropout and with one stochastic pass."""
+    """Median seconds for the network on test signals, without dropout and with one stochastic pass."""
     predictor, test = Predictor(read_checkpoint(run), settings.trainer), Dataset(settings).open("test")
 
     def seconds(size: int, passes: int) -> float:
         strain = test.batch(np.arange(size) % len(test)).strain.numpy()
-        return statistics.median(repeat(lambda: predictor.predict(strain, passes), number=1, repeat=8)[1:])
+        return statistics.median(repeat(lambda: predictor.estimate(strain, passes), number=1, repeat=8)[1:])
 
     measured = {str(size): [seconds(size, 0), seconds(size, 1)] for size in BATCH_SIZES}
     return {"hardware": describe(predictor.device, predictor.precision), "seconds": measured}

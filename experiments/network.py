@@ -37,7 +37,6 @@ from gravibert.report.calibration import p_values, pp_figure
 from gravibert.runs.ranking import TESTED, describe
 
 GPS, COUNT, CHECKED = 1e9, 1000, 100
-_KINDS = "answered", "no signal", "louder", "glitch", "lighter", "heavier", "out of range", "fits poorly"
 NETWORK = load_network()
 
 Injected = Iterator[tuple[Segment, dict[str, float]]]
@@ -145,9 +144,9 @@ def _calibrate(name: str, streams: list[Injected]) -> pd.DataFrame:
 
 
 def _verdicts(segments: list[Segment]) -> Counter[str]:
-    """How often `predict` answers, and how often it gives each reason."""
-    reasons = (predict(segment, NETWORK).reason or "answered" for segment in segments)
-    return Counter(next(kind for kind in _KINDS if kind in reason) for reason in reasons)
+    """How often `predict` answers, and how often each check refuses."""
+    objections = (predict(segment, NETWORK).verdict.objection for segment in segments)
+    return Counter(each.check if each else "answered" for each in objections)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Reading checkpoints: tensors and builtins only, and without Lightning."""
 
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -44,6 +45,8 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
     path = path / "best.ckpt" if path.is_dir() else path
     require(path.is_file(), f"there is no checkpoint {path}")
     try:
+        with zipfile.ZipFile(path) as archive:
+            require(not archive.testzip(), "torch does not look at the checksums")
         content = torch.load(path, map_location="cpu", weights_only=True)
     except Exception:  # what torch raises depends on the bytes it meets
         raise InputError(f"{path} is damaged, or not a gravibert checkpoint") from None

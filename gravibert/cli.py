@@ -6,7 +6,6 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import is_dataclass
-from pathlib import Path
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import hydra
@@ -20,11 +19,9 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from gravibert.errors import GravibertError, InputError, suggest
+from gravibert.settings.presets import CONF
 
 T = TypeVar("T")
-
-_PACKAGE = Path(__file__).parent
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"  # wheel, or checkout
 
 _NO_SINGLE_VALUE = re.compile(r"\[.*|null|\$\{[\w.]+\}")  # a list, nothing, or another setting
 

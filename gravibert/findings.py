@@ -33,7 +33,5 @@ class Finding(NamedTuple):
 def require_checks(names: Collection[str]) -> None:
     """Refuse a name that no check has."""
     for name in names:
-        require(
-            name in CHECKS,
-            f"overrule: there is no check '{name}'{suggest(name, CHECKS) or '; they are ' + ', '.join(CHECKS)}",
-        )
+        choices = suggest(name, CHECKS) or f"; they are {', '.join(CHECKS)}"
+        require(name in CHECKS, f"overrule: there is no check '{name}'{choices}")

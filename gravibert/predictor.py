@@ -17,9 +17,8 @@ from gravibert.nn.regressor import Regressor
 from gravibert.parameters import LEVELS, PARAMETERS
 from gravibert.scope.checks import Checks, check_names
 from gravibert.scope.record import scope_of
-from gravibert.settings import Trainer
+from gravibert.settings import MAX_PASSES, Trainer
 
-MAX_PASSES = 10_000  # at which the sampling error of a mean is 1% of the passes' spread
 _PHYSICAL = 1e-26, 1e-14  # bounds on a window's largest sample
 
 

@@ -84,7 +84,7 @@ def test_training(small, trained, cache_dir, tmp_path):
     steps = [
         [*words, *brief[words[0]](words)] for words in commands("train", "simulate", "evaluate", "tables")
     ]
-    run([*steps, *examples("training", "design")], tmp_path)
+    run([*steps, *examples("training", "models", "design")], tmp_path)
 
 
 def test_events(gwosc, tmp_path):

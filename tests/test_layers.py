@@ -5,9 +5,21 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "gravibert"
 LAYERS = [
-    {"errors", "files", "folder", "console", "text", "settings", "parameters", "metrics", "checkpoint"},
+    {
+        "errors",
+        "findings",
+        "files",
+        "folder",
+        "console",
+        "text",
+        "settings",
+        "parameters",
+        "metrics",
+        "checkpoint",
+    },
     {"physics"},
     {"data", "nn", "flex"},
+    {"scope"},
     {"tasks", "report", "predictor", "amortised"},
     {"runs", "events"},
     {"cli", "__init__"},

@@ -67,7 +67,7 @@ def paper_prediction(way: str, count: int, passes: int = 0) -> Work:
     task, windows = make_task("paper", way), strain(count)
     if way != "plain":
         predictor = _predictor(task)
-        return lambda: predictor.predict(windows.numpy(), passes)
+        return lambda: predictor.estimate(windows.numpy(), passes)
     plain = PlainNetwork(task.network).to(DEVICE).eval()
     plain = plain.with_dropout() if passes else plain
 
@@ -83,7 +83,7 @@ def fast_prediction(way: str, count: int) -> Work:
     """On one core. The baseline is the same network in float32."""
     torch.set_num_threads(1)
     predictor, windows = _predictor(make_task("fast", way)), strain(count).numpy()
-    return lambda: predictor.predict(windows)
+    return lambda: predictor.estimate(windows)
 
 
 def _predictor(task: Regression) -> Predictor:

@@ -29,7 +29,7 @@ class Trial:
 
 @dataclass(frozen=True)
 class Draws:
-    """Odd trials lie in real noise, from these folders and GPS times. Even ones lie in 32 s of Gaussian noise."""
+    """Odd trials lie in real noise, from these folders and GPS times; even ones in 32 s of Gaussian noise."""
 
     data: Path
     real: Sequence[tuple[Path, float, float]]
@@ -55,7 +55,7 @@ class Draws:
         return Trial(strains, gps, {"noise": "design" if at_design else "O3"})
 
     def _real(self, rng: np.random.Generator) -> Trial:
-        folder, first, last = self.real[rng.integers(len(self.real))]
+        folder, first, last = self.real[int(rng.integers(len(self.real)))]
         strains = [each for each in recordings(folder) if each.detector != "V1"]
         return Trial(strains, round(rng.uniform(first, last), 2), {"noise": folder.name})
 

@@ -80,11 +80,9 @@ def _interferometer(name: str, rate: int) -> bilby.gw.detector.Interferometer:
 
 
 def glitch(strain: Strain, kind: str, time: float, rng: np.random.Generator) -> Strain:
-    """One of `GLITCHES` at a GPS time, of arbitrary amplitude. They are made in time, unlike the checks' bank."""
+    """One of `GLITCHES` at a GPS time, of arbitrary amplitude. Half of them are not in the checks' bank."""
     t = np.arange(len(strain.values)) / strain.rate + (strain.start - time)
-    frequency, quality, phase = np.exp(rng.uniform(*np.log([(25, 2), (250, 20)]))).tolist() + [
-        rng.uniform(0, 7)
-    ]
+    (frequency, quality), phase = np.exp(rng.uniform(*np.log([(25, 2), (250, 20)]))), rng.uniform(0, 7)
     turning, width = 2 * np.pi * frequency * t + phase, quality / (2 * np.pi * frequency)
     match kind:
         case "sine-Gaussian":

@@ -141,9 +141,10 @@ def nessai(reference: Reference) -> None:
 
 
 def _flex(reference: Reference, key: str, **options: Any) -> None:
-    analysis, entry = measured_analysis(reference.segment, reference.priors, **options)
-    checks = [cycle.check_ess_fraction for cycle in analysis.flex.cycles]
-    keep("gw150914", key, entry | {"checks": checks} | reference.compare(analysis.samples))
+    analysis, entry = measured_analysis(reference.segment, reference.priors, stated=PARAMETERS, **options)
+    (run,) = analysis.runs
+    checks = [cycle.check_ess_fraction for cycle in run.flex.cycles]
+    keep("gw150914", key, entry | {"checks": checks} | reference.compare(run.samples))
 
 
 if __name__ == "__main__":

@@ -3,8 +3,9 @@
 python -m experiments.flex.injections [--count 100]
 
 The prior is the authors' (chirp mass 20-100), out to 10 Gpc. Networks of two and three detectors at design
-sensitivity take turns. An injection is kept if a fixed template bank finds a network SNR of 10 in its data.
-That choice looks at the data alone, so it leaves each posterior, and the P-P plot, as they should be.
+sensitivity take turns, and so do files of 24 s and 32 s. bilby makes the signals, and each PSD is estimated
+from its file. An injection is kept if a fixed template bank finds a network SNR of 10 in its data. That
+choice looks at the data alone, so it leaves each posterior, and the P-P plot, as they should be.
 """
 
 import argparse
@@ -14,11 +15,13 @@ import pandas as pd
 from bilby.gw.prior import UniformInComponentsChirpMass
 from matplotlib import style
 
+from experiments.events.trials import gaussian_noise, merger, plus
 from experiments.flex.records import IMAGES, keep, load, measured_analysis
-from gravibert.data.segment import Layout
-from gravibert.events.injection import add_noise, add_signal, design_curve, silent_segment
+from gravibert.data.segment import Layout, recorded_segment
+from gravibert.events.injection import design_curve, silent_segment
 from gravibert.events.model import PARAMETERS
 from gravibert.events.priors import event_priors
+from gravibert.events.search import snr_squared
 from gravibert.physics.likelihood import Projector, Segment
 from gravibert.report.calibration import p_values, pp_figure
 
@@ -32,54 +35,56 @@ class Survey:
     """Simulates a network's data until the bank finds something."""
 
     def __init__(self, detectors: tuple[str, ...]) -> None:
-        self.silence = silent_segment(detectors, [design_curve(name) for name in detectors], Layout(GPS))
+        self.curves = {name: design_curve(name) for name in detectors}
+        self.silence = silent_segment(detectors, list(self.curves.values()), Layout(GPS))
         self.projector = Projector(self.silence, "IMRPhenomD", 20)
         chirp_mass, chi = (grid.ravel() for grid in np.meshgrid(np.geomspace(20, 100, 14), [-0.5, 0, 0.5]))
         bank = {"chirp_mass": chirp_mass, "mass_ratio": np.full(len(chi), 0.7), "chi_1": chi, "chi_2": chi}
-        waveforms = self.projector.templates.exact(bank)
-        whitened = waveforms * np.sqrt(self.silence.weights)[:, None]
-        self.bank = whitened / np.linalg.norm(whitened, axis=-1, keepdims=True)
+        self.bank = self.projector.templates.exact(bank)
 
     def observed_snr(self, segment: Segment) -> float:
         """The best template's peak SNRs near `GPS`, added in quadrature."""
-        products = (segment.strain * np.sqrt(segment.weights)).conj()[:, None] * self.bank
-        series = np.fft.fft(products, 4096)[..., 2048 - 128 : 2048 + 128]
-        return float(np.linalg.norm(np.abs(series).max(axis=-1), axis=0).max())
+        powers = snr_squared(segment, segment.strain, self.bank, (-0.125, 0.125))
+        return float(powers.amax(dim=-1).sum(dim=-1).max().sqrt())
 
-    def next_event(self, rng: np.random.Generator) -> tuple[Segment, dict[str, float], float]:
-        """The data, the source and its optimal SNR."""
+    def next_event(self, seconds: int, rng: np.random.Generator) -> tuple[Segment, dict[str, float], float]:
+        """The data, the source and its optimal SNR. Noise cannot lift an SNR of 4 to the threshold."""
         while True:
             source = {name: float(PRIORS[name].rescale(rng.random())) for name in PARAMETERS}
-            clean, _ = add_signal(self.projector, source)
-            segment = add_noise(clean, rng)
+            if (snr := self.silence.optimal_snr(self.projector.signal(source))) < 4:
+                continue
+            start = int(GPS) - seconds // 2
+            noise = [gaussian_noise(*pair, start, seconds, rng, 2048) for pair in self.curves.items()]
+            segment = recorded_segment(plus(noise, merger(noise, source)), [], Layout(GPS))
             if self.observed_snr(segment) >= THRESHOLD:
-                return segment, source, clean.optimal_snr(clean.strain)
+                return segment.most_sensitive_first(), source, snr
 
 
 def run(count: int) -> None:
     surveys = [Survey(network) for network in NETWORKS]
     for index in range(count):
         if str(index) not in load("injections"):
-            segment, source, snr = surveys[index % 2].next_event(np.random.default_rng([17606, index]))
-            analysis, entry = measured_analysis(segment, PRIORS, seed=index)
-            ranks = [float(np.mean(analysis.samples[name] < source[name])) for name in PARAMETERS]
-            keep(
-                "injections",
-                str(index),
-                entry | {"detectors": len(segment.detectors), "snr": snr, "ranks": ranks},
-            )
+            seconds, rng = (24, 32)[index // 2 % 2], np.random.default_rng([17607, index])
+            segment, source, snr = surveys[index % 2].next_event(seconds, rng)
+            analysis, entry = measured_analysis(segment, PRIORS, seed=index, stated=PARAMETERS)
+            entry |= {"detectors": len(segment.detectors), "file_seconds": seconds, "snr": snr}
+            if analysis.runs:
+                samples = analysis.runs[-1].samples
+                entry["ranks"] = [float(np.mean(samples[name] < source[name])) for name in PARAMETERS]
+            keep("injections", str(index), entry)
 
 
 @style.context("default")
 def summarise() -> None:
-    """Every injection counts in the plot, converged or not."""
+    """Every injection that was sampled counts in the plot, whatever the verdict on it."""
     runs = pd.DataFrame(load("injections").values())
-    ranks = pd.DataFrame(runs["ranks"].tolist(), columns=PARAMETERS)
+    ranks = pd.DataFrame(runs["ranks"].dropna().tolist(), columns=PARAMETERS)
     each, combined = p_values(ranks)
     spread = runs[["snr", "ess_fraction", "cycles", "likelihood_calls", "cpu_seconds"]].agg(
         ["min", "median", "max"]
     )
-    counts = {"injections": len(runs), "converged": int(runs["reason"].isna().sum())}
+    counts: dict[str, float] = {"injections": len(runs), "answered": int(runs["reason"].isna().sum())}
+    counts |= {"sampled": len(ranks), "in_90": float(((ranks - 0.5).abs() < 0.45).mean(axis=None))}
     keep("calibration", "all", counts | {"combined_p": combined, "p": each} | spread.to_dict())
     pp_figure(ranks).savefig(IMAGES / "flex-pp.png", dpi=110)
 

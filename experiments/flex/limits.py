@@ -42,8 +42,9 @@ def run(name: str, prior_file: Path) -> None:
     (first, entry), (second, again) = (
         measured_analysis(event.segment, event.priors, approximant, seed=s) for s in (1, 2)
     )
-    largest = max(js_bits(first.samples[each], second.samples[each]) for each in PARAMETERS)
-    rank = float(np.mean(first.samples["chirp_mass"] < injection.chirp_mass))
+    one, other = first.runs[-1].samples, second.runs[-1].samples
+    largest = max(js_bits(one[each], other[each]) for each in PARAMETERS)
+    rank = float(np.mean(one["chirp_mass"] < injection.chirp_mass))
     keep("limits", name, {"runs": [entry, again], "largest_js_bits": largest, "chirp_mass_rank": rank})
 
 

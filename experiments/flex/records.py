@@ -45,15 +45,18 @@ def measured_analysis(*args: Any, **kwargs: Any) -> tuple[Analysis, dict[str, An
     """`analyse`, and its figures. The times include all set-up, and drawing the marginalised parameters."""
     began = time.process_time()
     analysis = analyse(*args, **kwargs)
-    posterior = analysis.flex.posterior
-    return analysis, {
+    entry = {
         "reason": analysis.reason,
-        "cycles": len(analysis.flex.cycles),
-        "ess_fraction": posterior.ess_fraction,
-        "effective_samples": posterior.effective_samples,
-        "log_bayes_factor": posterior.log_evidence,
-        "log_bayes_factor_error": posterior.log_evidence_error,
         "likelihood_calls": analysis.likelihood_calls,
         "seconds": analysis.seconds,
         "cpu_seconds": time.process_time() - began,
     }
+    if flex := analysis.flex:
+        entry |= {
+            "cycles": len(flex.cycles),
+            "ess_fraction": flex.posterior.ess_fraction,
+            "effective_samples": flex.posterior.effective_samples,
+            "log_bayes_factor": flex.posterior.log_evidence,
+            "log_bayes_factor_error": flex.posterior.log_evidence_error,
+        }
+    return analysis, entry

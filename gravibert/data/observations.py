@@ -11,7 +11,7 @@ from gravibert.files import digest, file_digest
 from gravibert.physics.templates import approximant_name
 from gravibert.settings import MAX_BINARIES, Data
 
-_SUFFIXES = ".hdf5", ".h5", ".hdf", ".gwf", ".txt", ".csv", ".dat", ".gz"
+_SUFFIXES = ".hdf5", ".h5", ".hdf", ".gwf", ".txt", ".csv", ".dat", ".gz", ".npy", ".npz"
 
 
 class Observations(Corpus):

@@ -104,7 +104,7 @@ def require_one_each(curves: Sequence[Curve], detectors: Sequence[str]) -> None:
     """There must be a curve for every detector, or for none."""
     require(
         len(curves) in (0, len(detectors)),
-        f"psd needs one entry for each of the {len(detectors)} detectors ({', '.join(detectors)}), not {len(curves)}",
+        f"psd needs one entry for each of the {len(detectors)} detectors, not {len(curves)}",
     )
 
 
@@ -250,7 +250,10 @@ def _spared(strain: Strain, rows: slice, layout: Layout) -> tuple[np.ndarray, st
     low, high = spared_band(nearby, strain.rate, highest)
     spared = (low <= frequencies) & (frequencies <= high)
     band = f"{max(low, frequencies[0]):.0f} to {min(high, frequencies[-1]):.0f} Hz"
-    return spared, None if spared.all() else f"{strain.detector}'s strain was filtered, and is intact from {band}"
+    return (
+        spared,
+        None if spared.all() else f"{strain.detector}'s strain was filtered, and is intact from {band}",
+    )
 
 
 def _off_source(strain: Strain, values: np.ndarray, rows: slice, layout: Layout) -> tuple[np.ndarray, float]:

@@ -1,4 +1,4 @@
-"""Is the source outside the prior? Where the posterior touches a bound, look beyond it, and widen it if it is ours."""
+"""Is the source outside the prior? Look beyond a bound that the posterior touches, and move it if ours."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass

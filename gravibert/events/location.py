@@ -73,7 +73,7 @@ def centred(cut: Callable[[float], Segment], gps: float, approximant: str) -> tu
         found = round(gps + trigger.fit.time, 2)
         with suppress(InputError):  # the data end there; the checks will say where the signal is
             moved = cut(found)
-            note = f"the signal lies {found - gps:+.2f} s from the given gps, so the analysis is centred on {found}"
+            note = f"the signal lies {found - gps:+.2f} s from gps, so the analysis is centred on {found}"
             gps, segment = found, replace(moved, notes=(*moved.notes, note))
             search = Search(segment, approximant)
             fit = search.refined(search.best_of(pd.DataFrame([trigger.fit.source]), WINDOW))
@@ -85,12 +85,12 @@ def recorded_part(segment: Segment, fit: Fit) -> Segment:
     """Without the frequencies that a long chirp had passed when the segment began, if they matter."""
     lightest = lightest_in(segment.duration, segment.frequencies[0])
     available = merger_of(segment) + fit.time - ROLL_OFF
-    early = chirp_time(max(fit.source["chirp_mass"], lightest), segment.frequencies) > available
+    early = chirp_time(np.maximum(fit.source["chirp_mass"], lightest), segment.frequencies) > available
     power = segment.weights.sum(axis=0) * np.abs(fit.shape) ** 2
     if fit.power < _CLEAR or power[early].sum() <= _UNRECORDED * power.sum():
         return segment
     note = (
-        f"the chirp passed {segment.frequencies[early][-1]:.0f} Hz before the segment began, so the band starts"
-        " there; a longer duration would use all of it"
+        f"the chirp passed {segment.frequencies[early][-1]:.0f} Hz before the segment began, so the band"
+        " starts there; a longer duration would use all of it"
     )
     return replace(segment, psd=np.where(early, IGNORED, segment.psd), notes=(*segment.notes, note))

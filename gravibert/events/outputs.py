@@ -31,7 +31,8 @@ _LEVELS = np.array([0.05, 0.5, 0.95])
 def write_analysis(folder: Path, event: Event, analysis: Analysis, settings: dict[str, Any]) -> None:
     """Without an answer there are no samples and no surrogate, since either would pass for one."""
     event, samples = replace(event, priors=analysis.priors), analysis.samples
-    summary, best_fit = summarise(event, analysis) | {"settings": settings}, analysis.fit.signal
+    summary, best_fit = summarise(event, analysis), analysis.fit.signal
+    summary["settings"] = settings
     if samples is not None:
         last, noise = analysis.runs[-1], event.segment.noise_log_likelihood
         last.flex.surrogate.save(folder / "surrogate.npz", settings)
@@ -110,7 +111,7 @@ def intervals(samples: pd.DataFrame) -> dict[str, dict[str, float]]:
 
 
 def _quantiles(name: str, values: np.ndarray) -> np.ndarray:
-    """An angle's circle is cut where that makes its interval clearly shorter. An end may then pass 0 or 2 pi."""
+    """An angle's circle is cut where that makes its interval clearly shorter. An end may then pass 0."""
     plain = np.quantile(values, _LEVELS)
     if not (period := _PERIODS.get(name)):
         return plain
@@ -122,7 +123,7 @@ def _quantiles(name: str, values: np.ndarray) -> np.ndarray:
 def _write_samples(
     folder: Path, event: Event, samples: pd.DataFrame, summary: dict[str, Any], sampler: str, **more: Any
 ) -> None:
-    """`more` goes to bilby's `Result`. Any overruled checks are named in a column, and in the result's label."""
+    """`more` goes to bilby's `Result`. Overruled checks are named in a column and in the result's label."""
     names = [name for name in PARAMETERS if name in samples]
     overruled = list(dict.fromkeys(each["check"] for each in summary["overruled"]))
     result = bilby.result.Result(

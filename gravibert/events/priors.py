@@ -69,7 +69,7 @@ def stated_priors(gps: float, path: Path | None) -> Priors:
 
 
 def at_default(priors: Priors, gps: float) -> set[str]:
-    """The parameters that have their default prior. The time may be off by the rounding of `gps` to a sample."""
+    """The parameters that have their default prior. `gps` may have been rounded to a sample."""
     default, time = default_priors(gps), priors["geocent_time"]
     same_window = max(abs(time.minimum + TIME_WINDOW - gps), abs(time.maximum - TIME_WINDOW - gps)) < 0.003
     same = {

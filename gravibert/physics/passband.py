@@ -72,7 +72,7 @@ def _edges(frequencies: np.ndarray, level: np.ndarray, anchors: np.ndarray, stee
     x, edges = np.abs(np.log(frequencies / frequencies[0])), []
     for anchor in np.flatnonzero(anchors[_PER_OCTAVE:-1]) + _PER_OCTAVE:
         octave = slice(anchor - _PER_OCTAVE, anchor + 1)
-        slope = min(np.median(np.diff(level[octave]) / np.diff(x[octave])), steepest)
+        slope = min(float(np.median(np.diff(level[octave]) / np.diff(x[octave]))), steepest)
         tangent = np.median(level[octave] - slope * x[octave]) + slope * x
         gap = np.where(x > x[anchor], tangent - level, 0)
         if gap.max() > _CERTAIN and slope > _ROLLING_OFF:

@@ -9,7 +9,7 @@ from gravibert.settings.data import MAX_SAMPLES, Data, Protocol
 from gravibert.settings.model import Flow, Inception, Model
 from gravibert.settings.presets import apply_presets
 
-MAX_PASSES = 10_000  # of MC dropout
+MAX_PASSES = 10_000  # of MC dropout; the sampling error of a mean is then 1% of the passes' spread
 MAX_PROCESSES = 64  # that train, and that load batches for each of those
 
 _INSTEAD = dict.fromkeys(("detector", "snr", "noise"), "; see the observing settings") | {

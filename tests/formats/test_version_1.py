@@ -64,6 +64,7 @@ def test_the_same_command_finds_its_run_and_cache_and_the_model_answers_as_it_di
         plan.dataset.open("test").batch(np.arange(2)).strain,
     )
     answers = gravibert.load(plan.folder, "cpu", "float32").predict(strain)
+    assert (answers.pop("reason") == "").all()
     pd.testing.assert_frame_equal(answers, saved.estimate, rtol=1e-3)
     np.testing.assert_array_equal(cached_medians(plan.dataset, 2), saved.floor)
 

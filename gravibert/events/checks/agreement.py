@@ -51,7 +51,7 @@ def posterior_misses(log_likelihood: float, best: Fit) -> Iterator[Finding]:
     if best.power - 2 * log_likelihood > _INCOHERENT + 0.01 * best.power:
         yield Finding(
             "residual",
-            f"no source within the prior fits the data: a matched filter finds {_snrs(2 * log_likelihood, best)}",
+            f"no source within the prior fits: a matched filter finds {_snrs(2 * log_likelihood, best)}",
         )
 
 

@@ -51,8 +51,8 @@ def find_bursts(segment: Segment, strain: np.ndarray, time: float) -> Bursts:
 def left_over(segment: Segment, fit: Fit, bursts: Bursts) -> np.ndarray:
     """Each detector's highest SNR squared among the bursts in the residual that can have moved the fit.
 
-    The fit has taken up the part of a burst that looks like a change of its amplitude, phase or time. Only the
-    rest can show in the residual, so each burst is weighed by that rest.
+    The fit has taken up the part of a burst that looks like a change of its amplitude, phase or time. Only
+    the rest can show in the residual, so each burst is weighed by that rest.
     """
     found = np.zeros(len(segment.detectors))
     for row, whitening in enumerate(segment.whitening):

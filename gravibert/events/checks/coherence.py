@@ -27,7 +27,9 @@ class Coherence:
 
 
 def coherence(segment: Segment, fit: Fit) -> Coherence:
-    """Sources are spread evenly through space. There must be two detectors or more."""
+    """Sources are spread evenly through space. One detector alone has nothing to disagree with."""
+    if len(segment.detectors) == 1:
+        return Coherence(0.0, 0.0, np.zeros(1))
     near, far = distance_range(segment, fit)
     distances = DistancePhase(lambda distance: (distance.clip(near, far) / far) ** 3, near, far)
     sources = {name: np.full(_REPEATS, value) for name, value in fit.source.items()}

@@ -25,7 +25,10 @@ def residual_chance(segment: Segment, fit: Fit) -> float:
     lacks is much the same in all detectors, and stands out best there.
     """
     white, chirps = np.array([segment.strain - fit.signal, fit.signal]) * segment.whitening
-    gains = delayed(segment, fit.amplitudes[:, None], fit.times - fit.time - merger_of(segment)) * segment.whitening
+    gains = (
+        delayed(segment, fit.amplitudes[:, None], fit.times - fit.time - merger_of(segment))
+        * segment.whitening
+    )
     gains /= np.linalg.norm(gains, axis=0) + 1e-30
     stream, chirp = np.sum(gains.conj() * [white, chirps], axis=1, keepdims=True)
     tests = [

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 from scipy.special import logsumexp
 
-from gravibert.events.checks.bursts import find_bursts, left_over
+from gravibert.events.checks.bursts import Bursts, find_bursts, left_over
 from gravibert.events.checks.coherence import coherence, echoes
 from gravibert.events.checks.noise import noise_findings, signal_levels
 from gravibert.events.checks.residual import TOLERATED, residual_chance
@@ -23,12 +23,12 @@ from gravibert.physics.likelihood import Segment
 
 _SIGNAL = 4.0  # ln B against noise
 _LOUD = 15.0**2  # an SNR squared that needs no such test
-_CHIRP = 1.5  # ln B against a glitch
-_LEFT_OVER = 6.3**2
+_CHIRP, _LONE_CHIRP = 2.0, 8.0  # ln B against a glitch; the second where the other detectors see nothing
+_LEFT_OVER = 6.5**2
 _ECHO = 6.5**2
-_ALONE, _UNRELATED, _INVERTED = -7.0, -7.0, -5.0  # ln B of one wave, against each of these
+_ALONE, _UNRELATED, _INVERTED = -6.0, -7.0, -7.0  # ln B of one wave, against each of these
 _CONFIRMED = np.log(5)
-_RESIDUAL = 2e-5
+_RESIDUAL = 5e-5  # the least of 40 p-values
 
 
 @dataclass
@@ -94,7 +94,8 @@ class Examination:
         verdict = Verdict(overrule, notes=self._notes)
         verdict.hear(self.segment.findings)
         verdict.hear(noise_findings(*self._given))
-        for check in self._time, self._signal, self._glitch, self._coherence, self._residual:
+        checks = self._time, self._signal, self._glitch, self._lighter, self._left_over, self._coherence
+        for check in (*checks, self._residual):
             verdict.hear(check())
         return verdict
 
@@ -111,72 +112,83 @@ class Examination:
         if self.fit.power < _LOUD and (log_odds := self.survey.log_evidence - np.log(2 * REACH)) < _SIGNAL:
             yield Finding(
                 "signal",
-                f"no signal within {REACH} s of gps: the best SNR, {self.fit.power**0.5:.1f}, can come from noise"
-                f" (ln B = {log_odds:.1f}, of {_SIGNAL:g} needed)",
+                f"no signal within {REACH} s of gps: the best SNR, {self.fit.power**0.5:.1f}, can come from"
+                f" noise (ln B = {log_odds:.1f}, of {_SIGNAL:g} needed)",
             )
 
-    def _glitch(self) -> Iterator[Finding]:
-        """A burst that is still there once the chirp is taken out does not speak against the chirp."""
+    @cached_property
+    def _bursts(self) -> tuple[np.ndarray, Bursts]:
+        """Each detector's ln B for a burst in place of the chirp; and the bursts that the fit leaves.
+
+        A burst that is still there once the chirp is taken out does not speak against the chirp.
+        """
         segment, fit = self.segment, self.fit
         before, after = (find_bursts(segment, segment.strain - model, fit.time) for model in (0, fit.signal))
         remaining = np.logaddexp(0, after.log_evidences - np.log(2 * REACH))
-        explained = before.log_evidences - remaining
-        needed = logsumexp(explained, b=1 / len(explained)) + _CHIRP
-        if (
-            fit.power / 2 < needed or self.survey.log_evidence < needed
-        ):  # the first spares a loud glitch's survey
-            name = segment.detectors[explained.argmax()]
+        return before.log_evidences - remaining - np.log(len(remaining)), after
+
+    def _beats_a_burst(self, margin: float) -> bool:
+        """No evidence exceeds half the best SNR squared, which spares a loud glitch the survey."""
+        needed = logsumexp(self._bursts[0]) + margin
+        return self.fit.power / 2 > needed and self.survey.log_evidence > needed
+
+    def _glitch(self) -> Iterator[Finding]:
+        if not self._beats_a_burst(_CHIRP):
+            name = self.segment.detectors[self._bursts[0].argmax()]
             yield Finding(
                 "glitch", f"{name} holds a glitch, most likely: a short burst fits as well as a merger"
             )
-        if self.survey.share("chirp_mass", "minimum", self._lightest) > PILED_UP:  # its fit may be poor
+
+    def _lighter(self) -> Iterator[Finding]:
+        """This comes before the tests of the residual, since the bank may fit a light binary poorly."""
+        if self.survey.share("chirp_mass", "minimum", self._lightest) > PILED_UP:
             yield Finding(
                 "bounds",
-                f"a lighter binary fits, with a chirp mass near {fit.source['chirp_mass']:.3g}, so the posterior"
+                f"a lighter binary fits, of chirp mass {self.fit.source['chirp_mass']:.3g}, so the posterior"
                 " piles up at the prior's minimum chirp_mass; give infer a prior that includes it",
             )
-        powers = left_over(segment, fit, after) - TOLERATED * fit.powers
-        if powers.max() > _LEFT_OVER:
-            yield Finding(
-                "glitch",
-                f"{segment.detectors[powers.argmax()]} holds a glitch on the signal, or the signal has a part that"
-                f" an aligned-spin model lacks: the best fit leaves a burst of SNR {powers.max() ** 0.5:.1f}",
-            )
 
-    def _coherence(self) -> Iterator[Finding]:
-        segment, fit, names = self.segment, self.fit, self.segment.detectors
-        loudest = names[fit.powers.argmax()]
-        ratios = coherence(segment, fit) if len(names) > 1 else None
-        if not ratios or ratios.over_alone < _CONFIRMED:
-            self._notes.append(f"only {loudest} clearly sees this signal, so no other detector confirms it")
-        if not ratios:
-            return
-        powers, times = echoes(segment, fit)
-        for row in np.flatnonzero(powers > np.maximum(_ECHO + TOLERATED * fit.power, 2 * fit.powers)):
+    def _left_over(self) -> Iterator[Finding]:
+        """The same chirp at another time, or else a burst."""
+        fit, names, bursts = self.fit, self.segment.detectors, self._bursts[1]
+        powers, times = echoes(self.segment, fit)
+        least = np.maximum(
+            np.maximum(2 * fit.powers, _ECHO + TOLERATED * fit.power), bursts.powers.max(axis=0)
+        )
+        for row in np.flatnonzero(powers > least):
             yield Finding(
                 "coherence",
                 f"the detectors disagree: {names[row]} sees the chirp {times[row] - fit.time:+.3f} s from"
-                f" {loudest}, which no wave can do; check the files' start times",
+                f" {names[fit.powers.argmax()]}, which no wave can do; check the files' start times",
             )
+        powers = left_over(self.segment, fit, bursts) - TOLERATED * fit.powers
+        if powers.max() > _LEFT_OVER:
+            yield Finding(
+                "glitch",
+                f"{names[powers.argmax()]} holds a glitch on the signal, or the signal has a part that an"
+                f" aligned-spin model lacks: the best fit leaves a burst of SNR {powers.max() ** 0.5:.1f}",
+            )
+
+    def _coherence(self) -> Iterator[Finding]:
+        names = self.segment.detectors
+        loudest, ratios = names[self.fit.powers.argmax()], coherence(self.segment, self.fit)
+        if ratios.over_alone < _CONFIRMED:
+            self._notes.append(f"only {loudest} clearly sees this signal, so no other detector confirms it")
+        if ratios.over_alone < _ALONE or (ratios.over_alone < 0 and not self._beats_a_burst(_LONE_CHIRP)):
+            cause = f"{loudest} holds a glitch, most likely: the others should have seen such a signal"
+            yield Finding("coherence", cause)
         if ratios.over_inverted.min() < _INVERTED:
             name = names[ratios.over_inverted.argmin()] if len(names) > 2 else " or ".join(names)
             yield Finding(
                 "coherence", f"the detectors disagree: the strain of {name} seems to have the wrong sign"
             )
-        if ratios.over_alone < _ALONE:
-            yield Finding(
-                "coherence",
-                f"{loudest} holds a glitch, most likely: the others should have seen such a signal",
-            )
         if ratios.over_unrelated < _UNRELATED:
-            yield Finding(
-                "coherence", "the detectors disagree: no one wave gives these times, phases and amplitudes"
-            )
+            yield Finding("coherence", "the detectors disagree: no one wave gives these times and amplitudes")
 
     def _residual(self) -> Iterator[Finding]:
         if (chance := residual_chance(self.segment, self.fit)) < _RESIDUAL:
             yield Finding(
                 "residual",
-                f"the best fit leaves more than noise (p = {chance:.0e}): the signal may precess or have higher"
-                " modes, which this model lacks, or a glitch lies on it",
+                f"the best fit leaves more than noise (p = {chance:.0e}): the signal may precess or have"
+                " higher modes, which this model lacks, or a glitch lies on it",
             )
