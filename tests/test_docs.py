@@ -95,7 +95,7 @@ def test_events(gwosc, tmp_path):
         shutil.copy(gwosc.files / file_name(name), tmp_path / f"{name}.hdf5")
         series.write(str(tmp_path / f"{name}.gwf"))
         (tmp_path / f"{name}.txt").write_text("10 6.6e-24\n2000 6.6e-24\n")
-    prior, *code = examples("events", "predict", "flex")
+    prior, *code = examples("priors", "events", "predict", "flex", "bilby")
     (tmp_path / "my.prior").write_text(re.sub("minimum=8, maximum=15", "minimum=20, maximum=40", prior))
     run([*commands("predict"), *([*words, *QUICK_FLEX] for words in commands("infer")), *code], tmp_path)
 

@@ -19,7 +19,7 @@ from gravibert.events.edges import Edge, examine_edges, surveyed_edges, widened
 from gravibert.events.location import Trigger, find_trigger, lies_elsewhere, recorded_part
 from gravibert.events.model import Model, build_model
 from gravibert.events.prediction import Guess
-from gravibert.events.priors import Priors, at_default, default_priors
+from gravibert.events.priors import Priors, at_default, default_priors, is_default
 from gravibert.events.search import Fit, Search, Span, gps_of
 from gravibert.files import digest
 from gravibert.findings import Finding
@@ -119,7 +119,6 @@ def analyse(
     """
     began, settings, given = time.perf_counter(), settings or Settings(), priors
     ours = at_default(priors, gps_of(segment)).difference(stated)
-    default = at_default(priors, gps_of(segment)) == set(priors)
     trigger = trigger or find_trigger(segment, approximant, _window(segment, priors))
     fit, waveforms = trigger.fit, trigger.waveforms
     if "geocent_time" in ours and lies_elsewhere(fit):
@@ -136,7 +135,7 @@ def analyse(
     while wider := widened(priors, surveyed_edges(examination.survey, priors), ours, lightest):
         priors = priors | wider
     guesses = None
-    if network and default and marginalise == "all" and not unsuited(segment):
+    if network and is_default(given, gps_of(segment)) and marginalise == "all" and not unsuited(segment):
         guess = Guess(segment, network, _GUESSES, seed)
         guesses = None if any(guess.findings(fit)) else guess.samples
         waveforms += guess.search.waveforms

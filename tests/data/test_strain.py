@@ -1,20 +1,17 @@
-"""Real strain: the files that people have, and the segment made of them."""
+"""Real strain: the files that people have."""
 
 import gzip
-from dataclasses import replace
 
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from gwpy.timeseries import TimeSeries
-from scipy import signal
 
 from gravibert.data.segment import Layout, make_segment
 from gravibert.data.strain import Strain
 from gravibert.data.strain_files import read_strain, read_strains
 from gravibert.errors import InputError
-from gravibert.physics.curves import Curve
 
 START, RATE, SIGMA = 1_000_000_000, 1024, 1e-21
 NOISE = Strain("L1", np.random.default_rng(0).normal(0, SIGMA, 32 * RATE), START, RATE, "noise.hdf5")
@@ -36,10 +33,6 @@ def write_gwosc(path):
     with h5py.File(path, "w") as file:
         file["meta/Detector"], file["strain/Strain"] = "L1", series().value
         file["strain/Strain"].attrs.update(Xstart=START, Xspacing=1 / RATE, Xunits="second", Yunits="")
-
-
-def flat_curve(level=1.0):
-    return Curve("flat.txt", np.array([1.0, 1000.0]), np.full(2, level * SIGMA * np.sqrt(2 / RATE)))
 
 
 @pytest.mark.parametrize(
@@ -158,49 +151,6 @@ def test_channels_detectors_and_times_are_checked(tmp_path):
         read_strains([path] * 2, START, channels=["L1:STRAIN"] * 2)
     with pytest.raises(InputError, match=r"covers GPS 1000000000\.0 to 1000000002\.0"):
         read_strains([path], START + 5, channels=["L1:STRAIN"])
-
-
-def test_white_noise_has_its_psd_despite_a_glitch_and_a_gap():
-    values = NOISE.values.copy()
-    values[RATE], values[-RATE:] = 1e4 * SIGMA, np.nan
-    psd = make_segment([replace(NOISE, values=values)], [None], LAYOUT).psd
-    assert psd.mean() / (2 * SIGMA**2 / RATE) == pytest.approx(1, abs=0.25)
-    assert make_segment([NOISE], [None], LAYOUT).psd.mean() / (2 * SIGMA**2 / RATE) == pytest.approx(
-        1, abs=0.04
-    )
-
-
-def test_another_rate_and_an_offset_grid_give_the_same_spectrum():
-    faster = Strain(
-        "H1", signal.resample(NOISE.values, 128 * RATE)[1::2], START + 0.25 / RATE, 2 * RATE, "fast"
-    )
-    segment = make_segment([NOISE, faster], [flat_curve()] * 2, LAYOUT)
-    assert np.linalg.norm(segment.strain[0] - segment.strain[1]) < 2e-3 * np.linalg.norm(segment.strain[0])
-
-
-def test_loud_noise_below_the_band_does_not_leak_past_a_given_psd():
-    rumble = 1e5 * SIGMA * np.sin(2 * np.pi * 6.1 * np.arange(32 * RATE) / RATE)
-    segment = make_segment([replace(NOISE, values=NOISE.values + rumble)], [flat_curve()], LAYOUT)
-    assert -segment.noise_log_likelihood / segment.strain.size == pytest.approx(0.9375, abs=0.08)
-
-
-@pytest.mark.parametrize(
-    ("values", "curve", "cause"),
-    [
-        (NOISE.values[: 18 * RATE], None, "needs 1000000014.4 to 1000000018.4"),
-        (
-            np.where(np.arange(32 * RATE) // RATE == 15, np.nan, NOISE.values),
-            None,
-            "gap.*15.000 to 1000000016.000",
-        ),
-        (np.where(np.arange(32 * RATE) // RATE == 15, 0, NOISE.values), flat_curve(), "gap"),
-        (NOISE.values[: 20 * RATE], None, "too little data.*psd="),
-        (NOISE.values, flat_curve(0.1), "times the noise power of flat.txt"),
-    ],
-)
-def test_unusable_data_are_refused_by_cause(values, curve, cause):
-    with pytest.raises(InputError, match=f"noise.hdf5.*{cause}"):
-        make_segment([replace(NOISE, values=values)], [curve], LAYOUT)
 
 
 def test_a_long_file_is_read_only_around_the_event(tmp_path):

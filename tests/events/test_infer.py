@@ -36,7 +36,7 @@ def finished(tmp_path_factory, quick):
 def test_the_summary_recovers_the_injection(finished):
     _, _, summary = finished
     assert summary["converged"] and summary["ess_fraction"] >= 0.5 and "reason" not in summary
-    assert summary["waveform_calls"] == summary["likelihood_calls"] > 3000
+    assert summary["waveform_calls"] > summary["likelihood_calls"] > 3000
     for name in "chirp_mass", "luminosity_distance", "geocent_time", "dec":
         lower, median, upper = summary["parameters"][name].values()
         assert abs(summary["injection"][name] - median) < upper - lower
@@ -70,7 +70,7 @@ def test_a_finished_run_is_left_alone_and_other_settings_are_refused(finished):
     assert {path: path.stat().st_mtime_ns for path in folder.iterdir()} == before
 
 
-def test_without_convergence_it_keeps_what_it_has_and_fails(shell, tmp_path):
+def test_without_convergence_it_leaves_no_samples_and_fails(shell, tmp_path):
     hopeless = [
         "flex.training.epochs=1",
         "flex.min_ess_fraction=0.99",
@@ -85,15 +85,18 @@ def test_without_convergence_it_keeps_what_it_has_and_fails(shell, tmp_path):
         and "ESS/N is below" in summary["reason"]
         and "parameters" not in summary
     )
-    assert len(pd.read_csv(tmp_path / "run" / "posterior.csv")) and "No answer" in (
-        tmp_path / "run" / "report.html"
-    ).read_text("utf-8")
+    assert {path.name for path in tmp_path.glob("run/[!.]*")} == {
+        "config.yaml",
+        "report.html",
+        "summary.json",
+    }
+    assert "No answer" in (tmp_path / "run" / "report.html").read_text("utf-8")
 
 
 def test_touching_a_bound_is_noted_and_piling_up_is_no_answer(simulate, quick):
     event = simulate(snr=20, noise=False)
     touching = analyse(event.segment, event.priors | {"chirp_mass": Uniform(31, 60)}, settings=quick)
-    (edge,) = (edge for edge in touching.edges if edge.touched)
+    (edge,) = (edge for edge in touching.runs[0].edges if edge.touched)
     assert (
         touching.reason is None
         and (edge.parameter, edge.side) == ("chirp_mass", "minimum")
@@ -151,7 +154,7 @@ def test_the_presets():
         ([], "give the data"),
         (["strain=[a.hdf5]"], "gps=TIME"),
         (["strain=[a.hdf5]", "gps=1e9"], "no strain file a.hdf5"),
-        (["strain=[a,b]", "gps=1e9", "psd=[c]"], "psd needs one entry for each of the 2"),
+        (["injection=example", "detectors=[H1,L1]", "psd=[AdV]"], "psd needs one entry for each of the 2"),
         (["strain=[a]", "gps=1e9", "flex.sampler=nuts"], "importance or eryn"),
         (["injection=example"], "needs detectors"),
         (["injection=example", "detectors=[H1,H1]"], "H1 is given twice"),

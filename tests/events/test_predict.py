@@ -19,7 +19,7 @@ from gravibert.errors import GravibertError, InputError
 from gravibert.events import run
 from gravibert.events.analysis import analyse
 from gravibert.events.injection import add_noise, add_signal, design_curve, silent_segment
-from gravibert.events.prediction import load_network, predict
+from gravibert.events.prediction import Guess, load_network, predict
 from gravibert.events.priors import event_priors
 from gravibert.events.settings import Injection, Predict
 from gravibert.physics.curves import find_curve
@@ -76,8 +76,9 @@ def test_it_agrees_with_flex_whose_design_it_shortens_and_whose_posterior_it_kee
 
 
 def test_a_network_that_is_wrong_does_not_mislead_flex(network, quick, monkeypatch):
-    wrong = predict(with_merger(chirp_mass=70), network)
-    monkeypatch.setattr("gravibert.events.analysis.predict", lambda *_: wrong)
+    wrong = Guess(with_merger(chirp_mass=70), network, 2000, 0)
+    monkeypatch.setattr(wrong, "findings", lambda best: [])
+    monkeypatch.setattr("gravibert.events.analysis.Guess", lambda *_: wrong)
     analysis = analyse(with_merger(chirp_mass=30), event_priors(GPS), settings=quick, network=network)
     assert analysis.warm and analysis.reason is None
     assert analysis.samples["chirp_mass"].median() == pytest.approx(30, abs=1.5)
@@ -89,7 +90,7 @@ def test_a_network_that_is_wrong_does_not_mislead_flex(network, quick, monkeypat
         (lambda: NOISE, "no signal"),
         (lambda: with_merger(chirp_mass=9), "a lighter binary"),
         (lambda: with_merger(chirp_mass=12.5, snr=30), "a lighter binary"),
-        (lambda: with_merger(chirp_mass=220, snr=35), "a heavier binary"),
+        (lambda: with_merger(chirp_mass=220, snr=35), "maximum chirp_mass"),
         (lambda: with_merger(snr=70), "above 40"),
         (lambda: with_merger(late=0.25, snr=35), r"gps \+0.2\d s"),
         (lambda: with_blip(NOISE, 14), "H1 holds a glitch"),

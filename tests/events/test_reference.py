@@ -8,7 +8,9 @@ from scipy.special import logsumexp
 from experiments.flex.gw150914 import GPS, Reference
 from gravibert.data.strain_files import read_strains
 from gravibert.events.analysis import analyse
+from gravibert.events.checks.verdict import Examination
 from gravibert.events.inputs import load_event
+from gravibert.events.location import WINDOW
 from gravibert.events.model import PARAMETERS, build_model
 from gravibert.events.settings import Infer
 
@@ -48,7 +50,7 @@ def test_the_likelihood_summed_over_time_distance_and_phase(model, points):
 def test_the_posterior_and_evidence(reference):
     analysis = analyse(reference.segment, reference.priors, seed=150914)
     posterior, comparison = analysis.flex.posterior, reference.compare(analysis.samples)
-    assert analysis.reason is None and not analysis.edges and analysis.likelihood_calls <= 75_000
+    assert analysis.reason is None and not analysis.runs[0].edges and analysis.likelihood_calls <= 75_000
     assert posterior.ess_fraction >= 0.5 and posterior.effective_samples >= 2500
     assert posterior.log_evidence == pytest.approx(297.741, abs=0.1)
     assert max(comparison["js_bits"].values()) < 0.005 and 0.03 < comparison["minor_mode"] < 0.065
@@ -58,8 +60,18 @@ def test_the_posterior_and_evidence(reference):
 def test_the_files_give_the_reference_segment_in_any_order(open_data, reference, pattern):
     segment = load_event(Infer(strain=files(open_data, f"events/GW150914/{pattern}")[::-1], gps=GPS)).segment
     assert (segment.detectors, segment.start_time) == (("H1", "L1"), reference.segment.start_time)
-    np.testing.assert_allclose(segment.strain, reference.segment.strain, rtol=1e-6)
-    np.testing.assert_allclose(segment.psd, reference.segment.psd, rtol=1e-3)
+    # The reference is not high-passed, and its PSD is a noisy median.
+    assert segment.optimal_snr(segment.strain - reference.segment.strain) < 0.03 * segment.optimal_snr(
+        segment.strain
+    )
+    assert np.mean(reference.segment.psd / segment.psd) == pytest.approx(1, abs=0.07)
+
+
+def test_the_noisy_reference_curve_and_the_faintest_event_pass_the_checks(open_data, reference):
+    curves = [str(reference.folder / f"{name}_psd.txt") for name in ("H1", "L1")]
+    for name, gps, psd in ("GW150914", GPS, curves), ("GW190514_065416", 1241852074.8, []):
+        event = load_event(Infer(strain=files(open_data, f"events/{name}/*.hdf5"), gps=gps, psd=psd))
+        assert Examination(event.segment, event.trigger.fit, WINDOW, 15).verdict(()).findings == []
 
 
 def test_gwoscs_text(open_data):

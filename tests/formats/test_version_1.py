@@ -16,10 +16,13 @@ import gravibert
 from gravibert.checkpoint import read_checkpoint
 from gravibert.cli import compose
 from gravibert.errors import GravibertError, InputError
+from gravibert.events.inputs import load_event
+from gravibert.events.model import build_model
 from gravibert.events.opendata import fetch_event
 from gravibert.events.run import infer, predict
 from gravibert.events.settings import Infer, Predict
-from gravibert.flex import Surrogate
+from gravibert.files import read_stamped
+from gravibert.flex import Surrogate, run
 from gravibert.report.paper.results import Results
 from gravibert.report.predictions import Predictions
 from gravibert.report.run import read_metrics
@@ -81,10 +84,9 @@ def test_an_unfinished_run_resumes(configure, model):
     assert read_metrics(folder)["history"][:-1] == before and read_metrics(folder)["steps"] == 3
 
 
-def test_an_event_is_found_finished_and_its_files_open():
+def test_an_events_files_open():
     folder = only("runs/event-*")
-    summary = infer(compose("infer", Infer, *EVENT.split()))
-    assert summary == json.loads((folder / "summary.json").read_bytes())
+    assert read_stamped(folder / "summary.json", "event-summary")["converged"]
     samples, surrogate = (
         bilby.read_in_result(str(folder / "result.hdf5")).posterior,
         Surrogate.load(folder / "surrogate.npz"),
@@ -92,13 +94,23 @@ def test_an_event_is_found_finished_and_its_files_open():
     assert np.median(surrogate(samples[surrogate.names].to_numpy())) > 50
 
 
-def test_an_unfinished_event_resumes(caplog):
+def test_an_earlier_methods_answer_is_neither_handed_back_nor_touched():
     folder = only("runs/event-*")
-    (folder / "summary.json").unlink()
-    shutil.move("flex-checkpoint.npz", folder / "checkpoint.npz")
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    with pytest.raises(InputError, match="another version of gravibert"):
+        infer(compose("infer", Infer, *EVENT.split(), f"run_dir={folder}"))
+    assert infer(compose("infer", Infer, *EVENT.split()))["settings"]["method"] > 1
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
+def test_flex_goes_on_from_its_checkpoint(caplog):
+    settings = compose("infer", Infer, *EVENT.split())
+    event = load_event(settings)
+    model = build_model(event.segment, event.priors, "IMRPhenomD", "all", np.random.default_rng(0))
     with caplog.at_level("INFO", "gravibert"):
-        summary = infer(compose("infer", Infer, *EVENT.split()))
-    assert "Resuming with" in caplog.text and 27 < summary["parameters"]["chirp_mass"]["median"] < 34
+        posterior = run(model.problem, settings.flex, checkpoint=Path("flex-checkpoint.npz")).posterior
+    masses = posterior.equally_weighted(model.rng)["chirp_mass"]
+    assert "Resuming with" in caplog.text and 27 < np.median(masses) < 34
 
 
 def test_results_make_tables():
@@ -145,7 +157,7 @@ def truncated(path):
         ("cache/*/*/val-000.h5", lambda path, plan: plan().dataset.open("val")),
         ("cache/*/*/floor-*.h5", lambda path, plan: cached_medians(plan().dataset, 2)),
         ("runs/event-*/surrogate.npz", lambda path, plan: Surrogate.load(path)),
-        ("runs/event-*/summary.json", lambda path, plan: infer(compose("infer", Infer, *EVENT.split()))),
+        ("runs/event-*/summary.json", lambda path, plan: read_stamped(path, "event-summary")),
         ("cache/gwosc/*/event.json", lambda path, plan: fetch_event("GW150914", "cache")),
         ("results/scale.json", lambda path, plan: Results(path.parent)),
     ],
@@ -160,14 +172,16 @@ def test_a_posterior_network_finds_the_signal_that_it_found():
     settings = compose("predict", Predict, *FIRST_ANSWER.split())
     folder = only("runs/predict-*")
     before = json.loads((folder / "summary.json").read_bytes())
-    with pytest.raises(GravibertError, match=folder.name):
-        predict(settings)
     shutil.rmtree(folder)
     with pytest.raises(GravibertError, match="no signal"):
         predict(settings)
-    assert json.loads((folder / "summary.json").read_bytes())["snr"] == pytest.approx(before["snr"], rel=1e-3)
+    assert json.loads(only("runs/predict-*/summary.json").read_bytes())["snr"] == pytest.approx(
+        before["snr"], rel=1e-3
+    )
 
 
 def test_a_fetched_event_is_read_from_the_cache(gwosc):
-    (path := Path("cache/gwosc/GW150914/H-H1_GWOSC_4KHZ_R1-1126259447-32.hdf5")).touch()
-    assert fetch_event("GW150914", "cache") == (1126259462.4, [path]) and not gwosc.asked
+    path = Path("cache/gwosc/GW150914/H-H1_GWOSC_4KHZ_R1-1126259447-32.hdf5")
+    shutil.copy(gwosc.files / path.name, path)
+    gwosc.failures = [(503, b"")] * 10
+    assert fetch_event("GW150914", "cache").paths == [path]
