@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from gravibert.events.prediction import Prediction
     from gravibert.predictor import Predictor
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 
 def load(
