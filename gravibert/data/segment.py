@@ -10,12 +10,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal
 
-from gravibert.data.strain import Strain, detector_in, distinct
+from gravibert.data.filtering import Filtering, Outcome, filtering_of, spans_an_octave
+from gravibert.data.strain import Strain, detector_in, distinct, noiseless
 from gravibert.errors import InputError, require
 from gravibert.findings import Finding
 from gravibert.physics.curves import Curve, load_curve
 from gravibert.physics.likelihood import Segment
-from gravibert.physics.passband import spared_band
 from gravibert.physics.psd import IGNORED, estimate_psd
 from gravibert.physics.templates import chirp_time
 
@@ -27,7 +27,6 @@ USABLE_BAND = 0.45
 """Of the sample rate. Above this, anti-aliasing filters have begun to cut the signal."""
 
 _LONGEST = 32
-_FILTER_REACH = 14  # seconds on each side of the segment that are examined for filtering
 _OVERLAP_EFFICIENCY = 0.9  # overlapping stretches weight the data unevenly
 
 
@@ -137,11 +136,13 @@ def make_segment(
 ) -> Segment:
     """Each series is transformed at its own rate, so none is resampled. With no curve, it gives the PSD.
 
-    Filtered strain is used in the band that the filter spared, unless `overrule` names the check `filter`.
+    Filtered strain is used in the band that the filter spared. `Filtering.outcome` says what `overrule` does.
     """
     start = strains[0].time_of(strains[0].index_of(layout.start))
+    filters = [_filtering(strain, layout) for strain in strains]
     rows = [
-        _one(strain, curve, layout, start, overrule) for strain, curve in zip(strains, curves, strict=True)
+        _one(strain, curve, layout, start, filtering.outcome(filters, "filter" in overrule))
+        for strain, curve, filtering in zip(strains, curves, filters, strict=True)
     ]
     return Segment(
         tuple(strain.detector for strain in strains),
@@ -160,7 +161,7 @@ def curve_psd(curve: Curve, frequencies: np.ndarray) -> np.ndarray:
     low, high = curve.band
     inside = (low <= frequencies) & (frequencies <= high)
     require(
-        _spans_an_octave(frequencies[inside]),
+        spans_an_octave(frequencies[inside]),
         f"{curve.path} covers {low:g}-{high:g} Hz, but {frequencies[0]:g}-{frequencies[-1]:g} Hz is needed",
     )
     psd = np.full(len(frequencies), IGNORED)
@@ -176,20 +177,17 @@ def curve_notes(curve: Curve, detector: str, layout: Layout) -> list[str]:
     return [f"{curve.name} covers only {low:g} to {high:g} Hz, so the rest of {detector}'s band is left out"]
 
 
-def _one(
-    strain: Strain, curve: Curve | None, layout: Layout, start: float, overrule: Collection[str]
-) -> Segment:
+def _filtering(strain: Strain, layout: Layout) -> Filtering:
+    rows = _locate(strain, layout)
+    run = next(run for run in _runs(~strain.missing) if run.start <= rows.start < run.stop)
+    return filtering_of(strain, run, rows, layout.frequencies, USABLE_BAND * strain.rate)
+
+
+def _one(strain: Strain, curve: Curve | None, layout: Layout, start: float, filtered: Outcome) -> Segment:
     """The segment of one detector."""
     rows, frequencies = _locate(strain, layout), layout.frequencies
     findings, notes = _flagged(strain, layout)
-    spared, filtering = _spared(strain, rows, layout)
-    if filtering and "filter" in overrule:
-        findings, spared = [*findings, Finding("filter", filtering)], np.ones_like(spared)
-    elif filtering:
-        require(
-            _spans_an_octave(frequencies[spared]), f"{filtering}, which is too little; give it unfiltered"
-        )
-        notes.append(f"{filtering}, so only that band is analysed; this assumes a filter of zero phase")
+    spared, findings, notes = filtered.band, findings + filtered.findings, notes + filtered.notes
     values = _highpassed(strain, layout)
     spectrum = spectrum_of(replace(strain, values=values), layout, start)
     psd = np.full(len(frequencies), IGNORED)
@@ -198,7 +196,9 @@ def _one(
         notes += curve_notes(curve, strain.detector, layout)
     else:
         periodograms, independent = _off_source(strain, values, rows, layout)
-        psd[spared] = estimate_psd(frequencies[spared], periodograms[:, spared], independent)
+        span = slice(spared.argmax(), len(spared) - spared[::-1].argmax())
+        psd[span] = estimate_psd(frequencies[span], periodograms[:, span], independent)
+        psd[~spared] = IGNORED
     detectors = (strain.detector,)
     return Segment(
         detectors, frequencies, spectrum[None], psd[None], start, {}, tuple(findings), tuple(notes)
@@ -222,6 +222,7 @@ def _locate(strain: Strain, layout: Layout) -> slice:
     )
     if len(gap := first + np.flatnonzero(strain.missing[first : first + size])):
         times = f"from GPS {strain.time_of(gap[0]):.3f} to {strain.time_of(gap[-1] + 1):.3f}"
+        require(strain.values[[0, -1]].any() or strain.missing.mean() < 0.5, noiseless(strain.source))
         raise InputError(f"{strain.source} has a gap (NaN or zeros) {times}, inside the analysed segment")
     return slice(first, first + size)
 
@@ -239,21 +240,6 @@ def _flagged(strain: Strain, layout: Layout) -> tuple[list[Finding], list[str]]:
             else:
                 notes.append(text)
     return findings, notes
-
-
-def _spared(strain: Strain, rows: slice, layout: Layout) -> tuple[np.ndarray, str | None]:
-    """The frequencies that no filter has touched; and, if that is not all of them, a sentence on it."""
-    run = next(run for run in _runs(~strain.missing) if run.start <= rows.start < run.stop)
-    reach, frequencies = _FILTER_REACH * strain.rate, layout.frequencies
-    nearby = strain.values[max(run.start, rows.start - reach) : min(run.stop, rows.stop + reach)]
-    highest = min(USABLE_BAND * strain.rate, 2 * max(layout.maximum_frequency, 256))
-    low, high = spared_band(nearby, strain.rate, highest)
-    spared = (low <= frequencies) & (frequencies <= high)
-    band = f"{max(low, frequencies[0]):.0f} to {min(high, frequencies[-1]):.0f} Hz"
-    return (
-        spared,
-        None if spared.all() else f"{strain.detector}'s strain was filtered, and is intact from {band}",
-    )
 
 
 def _off_source(strain: Strain, values: np.ndarray, rows: slice, layout: Layout) -> tuple[np.ndarray, float]:
@@ -300,7 +286,3 @@ def _runs(chosen: np.ndarray) -> list[slice]:
     """The unbroken stretches in which `chosen` holds."""
     changes = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
     return [slice(*pair) for pair in changes.reshape(-1, 2).tolist()]
-
-
-def _spans_an_octave(frequencies: np.ndarray) -> bool:
-    return len(frequencies) > 0 and frequencies[-1] >= 2 * frequencies[0]

@@ -74,8 +74,10 @@ class Strain:
     def calibrated(self) -> "Strain":
         """This strain, unless its size shows that it is something else."""
         size = np.abs(self.values[~self.missing])
+        typical = np.median(size[:: 1 + len(size) // 10**5]) if len(size) else 0
+        require(not typical <= 1e-26 < 1e-24 < size.max(initial=0) < 1e-13, noiseless(self.source))
         require(
-            len(size) and 1e-26 < np.median(size[:: 1 + len(size) // 10**5]) < 1e-13,
+            1e-26 < typical < 1e-13,
             f"{self.source} does not hold calibrated strain (about 1e-19): is it empty, whitened or scaled?",
         )
         return self
@@ -117,6 +119,14 @@ class Strain:
         return replace(part, flags=tuple(f for f in self.flags if f.start < part.end and part.start < f.end))
 
 
+def noiseless(source: str) -> str:
+    """The refusal of a simulated signal that was saved without any noise."""
+    return (
+        f"{source} holds a signal without noise, which the checks cannot judge;"
+        " add noise to it, or simulate it with injection= and injection.noise=false"
+    )
+
+
 def distinct(strains: Iterable[Strain]) -> list[Strain]:
     found: dict[str, Strain] = {}
     for strain in strains:
@@ -155,5 +165,5 @@ def detector_in(text: str) -> str | None:
     >>> detector_in("L-L1_LOSC_4_V1-1167559920-32.hdf5"), detector_in("event_h1.txt"), detector_in("H1_L1")
     ('L1', 'H1', None)
     """
-    found = re.findall(r"(?<![A-Z0-9])[HLVKG]1(?![A-Z0-9])", re.sub(r"OSC_\w+", "", text.upper()))
+    found = re.findall(r"(?<![A-Z0-9])(?:[HLVKG]1|E[123])(?![A-Z0-9])", re.sub(r"OSC_\w+", "", text.upper()))
     return found[0] if len(set(found)) == 1 else None

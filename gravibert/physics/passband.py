@@ -1,97 +1,180 @@
 """Was strain filtered, and which band did the filter spare?
 
 A filter takes away signal and noise alike, so the noise curve does not make up for it: a waveform would be
-fitted to what is left. A detector's noise is close to a sum of power laws, and so lies above each of its own
-tangents in a log-log plot. Where the spectrum falls far below one, a filter has cut it.
+fitted to what is left. A detector's noise is close to a sum of power laws, which grows towards both ends of
+the band. Where the spectrum falls instead, it is fitted as such a sum times the mildest Butterworth filter
+that will do.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import NamedTuple
+
 import numpy as np
-from scipy import signal
+from scipy import ndimage, signal
+from scipy.optimize import nnls
 
-_PER_OCTAVE = 4
-_LOWEST = 13.0  # Hz; open data are high-passed below this
-_MIDDLE = 100.0
-_CERTAIN = np.log(16)  # in power. The bump in ET-D's curve leaves a gap of up to 7
-_CORNER = np.log(4)
-_SPARED = 0.02  # the amplitude that may be lost
-_MARGINS = 1.1, 2.0  # the least and the greatest ratio between a filter's corner and the spared band
-_ROLLING_OFF = -3.0  # a tangent that falls faster than this power touches the filter's own slope
-_WHITE = np.log(3)  # the range of a spectrum that is flat throughout, as only simulated noise is
+_WINDOW = "kaiser", 18  # it leaks 1e-13
+_PER_OCTAVE = 8
+_LOWEST, _CALIBRATED, _MIDDLE = 4.0, 10.0, 150.0  # Hz; open data are high-passed below the second
+_FEATURE = 5  # steps; a peak that is narrower is a line, and a dip is a notch
 
-# The noise of today's detectors rises at least this steeply below 50 Hz, in power, as does each design curve.
-_WALL, _WALL_SLOPE = 50.0, 2.0
-_TODAY = 1e-48  # a PSD that they do not reach
+# These are all in power. The resonances of detuned interferometers make a spectrum fall by up to 5.
+_FALL, _NOTCH = 10.0, 10.0
+_CLIFF = 1e8  # simulated noise ends by this factor within 1.5 Hz
+_FUTURE, _POOR = 1e-24**2, 2e-22**2  # the best PSDs of today's detectors lie between these
+_RUMBLE = 1e-20**2  # the PSD that today's detectors exceed, somewhere below 10 Hz
+_DEPTH = 1e-6  # of the spectrum at the filter's corner; further down, rounding and ripple take over
+_SILENT = 1e-26**2  # a PSD that no detector will reach
+
+_POWERS = np.array([-20, -12, -8, -5, -3, -1, 0, 1, 2])  # of frequency, in a PSD
+_ORDERS = 1, 2, 3, 4, 6, 8, 12, 24
+_CORNERS = 40
+_BELOW, _ABOVE = -1, 1
+_SPARED = 0.98  # of the amplitude
+_THRIFT = 0.1  # the misfit that a filter must remove for each e-fold of the band that it takes
 
 
-def spared_band(values: np.ndarray, rate: int, highest: float) -> tuple[float, float]:
-    """The frequencies between which a filter has left the strain as it was: 0 and infinity without one.
+@dataclass(frozen=True)
+class Passband:
+    """The frequencies, in Hz, at which strain is as it was recorded.
 
-    Args:
-        values: Strain without gaps, four seconds or more.
-        rate: Samples a second.
-        highest: The spectrum is examined up to this frequency, in Hz.
+    Attributes:
+        low: Where a high-pass filter stops acting, or where simulated noise begins.
+        high: Where a low-pass filter begins to act.
+        notches: The ranges that were taken out in between.
+        high_passed: Whether `low` is due to a filter that rolls off, and so may have a phase.
     """
-    frequencies, level = _continuum(values, rate, highest)
-    high = _low_pass(frequencies, level)
-    kept = np.flatnonzero(frequencies < high)[::-1]
-    return _high_pass(frequencies[kept], level[kept]), high
+
+    low: float = 0.0
+    high: float = np.inf
+    notches: tuple[tuple[float, float], ...] = ()
+    high_passed: bool = False
+
+    def holds(self, frequencies: np.ndarray) -> np.ndarray:
+        inside = (self.low <= frequencies) & (frequencies <= self.high)
+        for start, end in self.notches:
+            inside &= (frequencies < start) | (end < frequencies)
+        return inside
 
 
-def _low_pass(frequencies: np.ndarray, level: np.ndarray) -> float:
-    """Above the middle of the band, noise does not fall. A tangent alone may lie on a high-pass filter."""
-    upper = frequencies > 0.8 * _MIDDLE
-    fall = np.maximum.accumulate(level[upper]) - level[upper]
-    if fall.max(initial=0) < _CERTAIN / 2:
-        return np.inf
-    if edges := _edges(frequencies, level, frequencies > 0.7 * _MIDDLE, steepest=1.0):
-        return float(np.quantile(edges, 0.25))
-    return _edge(frequencies[upper], fall) if fall.max() > 2 * _CERTAIN else np.inf
+def passband_of(values: np.ndarray, rate: int, highest: float) -> Passband:
+    """For strain without gaps, of four seconds or more. Its spectrum is examined up to `highest` Hz."""
+    cuts, level = _spectrum(values, rate, highest, np.median)
+    frequencies, cliff = np.sqrt(cuts[1:] * cuts[:-1]), _cliff(values, rate)
+    smooth = _flattened(level, ndimage.grey_opening)  # without its lines
+    filled = _flattened(smooth, ndimage.grey_closing)  # and without its notches
+    usable = cuts[:-1] > max(cliff, _CALIBRATED)
+    notched = ndimage.binary_dilation(usable & (filled > _NOTCH * smooth) & (frequencies > 2 * _CALIBRATED))
+    notches = cuts[np.flatnonzero(np.diff(notched, prepend=False, append=False))].reshape(-1, 2)
+
+    high_passed = (
+        _falls(filled[usable & (frequencies < 2 * _MIDDLE)][::-1])
+        or _lacks_wall(frequencies[usable], filled[usable])
+        or (not cliff and _lacks_rumble(frequencies, level))
+    )
+    low_passed = _falls(filled[usable & (frequencies > _MIDDLE / 2)])
+    usable &= ~notched
+    sides = [_BELOW] * high_passed + [_ABOVE] * low_passed
+    edges = _edges(frequencies[usable], level[usable], rate, sides)
+    low, high = edges.get(_BELOW, 0.0), edges.get(_ABOVE, np.inf)
+    return Passband(max(low, cliff), high, tuple(map(tuple, notches.tolist())), high_passed)
 
 
-def _high_pass(frequencies: np.ndarray, level: np.ndarray) -> float:
-    """The frequencies run downwards."""
-    edges = _edges(frequencies, level, frequencies < 1.5 * _MIDDLE, steepest=6.0)
-    return max(float(np.quantile(edges or 0, 0.75)), _edge_under_wall(frequencies, level))
+def is_noiseless(values: np.ndarray, rate: int, highest: float) -> bool:
+    """Whether the strain falls silent at times, as a simulated signal does and no detector."""
+    cuts, level = _spectrum(values, rate, highest, np.min)
+    return bool(np.quantile(level[cuts[:-1] > 3 * _CALIBRATED], 0.95) < _SILENT)
 
 
-def _continuum(values: np.ndarray, rate: int, highest: float) -> tuple[np.ndarray, np.ndarray]:
-    """The logarithm of the PSD under its lines, in steps of a quarter octave. The window leaks 1e-13."""
-    frequencies, psd = signal.welch(values, rate, ("kaiser", 18), 2 * rate, 3 * rate // 2, average="median")
-    steps = round(_PER_OCTAVE * np.log2(highest / _LOWEST))
-    edges = np.geomspace(_LOWEST, highest, steps + 1)
-    bands = np.split(np.log(psd), np.searchsorted(frequencies, edges))[1:-1]
-    return np.sqrt(edges[1:] * edges[:-1]), np.array([np.quantile(band, 0.35) for band in bands])
+def _spectrum(
+    values: np.ndarray, rate: int, highest: float, over_time: Callable[..., np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The frequencies that part the spectrum into steps, and the PSD between the lines of each step."""
+    frequencies, _, stretches = signal.spectrogram(values, rate, _WINDOW, 2 * rate, 3 * rate // 2)
+    wanted = np.geomspace(_LOWEST, highest, round(_PER_OCTAVE * np.log2(highest / _LOWEST)) + 1)
+    cuts = np.unique(np.searchsorted(frequencies, wanted))
+    steps = np.split(over_time(stretches, axis=1) + 1e-100, cuts)[1:-1]
+    return frequencies[cuts] - frequencies[1] / 2, np.array([np.quantile(step, 0.35) for step in steps])
 
 
-def _edges(frequencies: np.ndarray, level: np.ndarray, anchors: np.ndarray, steepest: float) -> list[float]:
-    """The edge of the spared band, by each tangent that the spectrum falls far below.
-
-    The arrays run towards the end of the spectrum that is examined. A tangent is fitted over the octave that
-    ends at one of the `anchors`, and rises towards that end by no more than the power `steepest`.
-    """
-    x, edges = np.abs(np.log(frequencies / frequencies[0])), []
-    for anchor in np.flatnonzero(anchors[_PER_OCTAVE:-1]) + _PER_OCTAVE:
-        octave = slice(anchor - _PER_OCTAVE, anchor + 1)
-        slope = min(float(np.median(np.diff(level[octave]) / np.diff(x[octave]))), steepest)
-        tangent = np.median(level[octave] - slope * x[octave]) + slope * x
-        gap = np.where(x > x[anchor], tangent - level, 0)
-        if gap.max() > _CERTAIN and slope > _ROLLING_OFF:
-            edges.append(_edge(frequencies, gap))
-    return edges
+def _flattened(level: np.ndarray, operation: Callable[..., np.ndarray]) -> np.ndarray:
+    return operation(np.pad(level, _FEATURE, "edge"), _FEATURE)[_FEATURE:-_FEATURE]
 
 
-def _edge_under_wall(frequencies: np.ndarray, level: np.ndarray) -> float:
-    """Steep noise can hide a high-pass filter from the tangents, but not from the least that noise rises."""
-    if np.ptp(level) < _WHITE or level[frequencies < 2 * _MIDDLE].min() < np.log(_TODAY):
-        return 0.0
-    foot = level[(frequencies > 0.8 * _WALL) & (frequencies < 1.5 * _WALL)].min(initial=0)
-    gap = np.where(frequencies < _WALL, foot + _WALL_SLOPE * np.log(_WALL / frequencies) - level, 0)
-    return _edge(frequencies, np.where(gap > 0, gap + _CORNER, 0)) if gap.max() > np.log(1.5) else 0.0
+def _cliff(values: np.ndarray, rate: int) -> float:
+    """The frequency at which simulated noise begins, more abruptly than a filter lets it; or else 0."""
+    frequencies, psd = signal.welch(
+        values, rate, _WINDOW, 4 * rate, 3 * rate, detrend=False, average="median"
+    )
+    for index in np.flatnonzero((frequencies >= _LOWEST) & (frequencies < _MIDDLE))[::-1]:
+        foot, brink, plateau = psd[index - 6 : index - 3], psd[index : index + 3], psd[index : index + 16]
+        if brink.mean() > max(_CLIFF * foot.mean(), np.median(plateau) / 4):
+            return float(frequencies[np.argmax(psd > np.median(plateau) / 10)])
+    return 0.0
 
 
-def _edge(frequencies: np.ndarray, gap: np.ndarray) -> float:
-    """Where a Butterworth filter that leaves this gap begins to act."""
-    x, reached = np.log(frequencies), np.maximum.accumulate(gap) + 1e-9 * np.arange(len(gap))
-    corner, deep = np.interp([_CORNER, 2 * _CORNER], reached, x)  # gains of 1/2 and 1/4
-    margin = np.log(1 / _SPARED) / np.log(3) * abs(deep - corner) if reached[-1] > 2 * _CORNER else np.inf
-    return float(np.exp(corner + np.sign(x[0] - x[-1]) * np.clip(margin, *np.log(_MARGINS))))
+def _falls(level: np.ndarray) -> bool:
+    """Whether the level falls along the array. GEO600's does, but it is still above `_POOR` when it stops."""
+    level = np.minimum(level, _POOR)
+    return bool(np.any(np.maximum.accumulate(level) > _FALL * level))
+
+
+def _lacks_wall(frequencies: np.ndarray, level: np.ndarray) -> bool:
+    """Whether noise that is not white, and not of a future detector, fails to rise from 60 to 22 Hz."""
+    lower = level[frequencies < _MIDDLE]
+    if frequencies[0] > 23 or lower.max() < _FUTURE or lower.max() < _FALL * lower.min():
+        return False
+    wall, foot = np.interp([22, 60], frequencies, level)
+    return bool(wall < foot and foot > _FUTURE)
+
+
+def _lacks_rumble(frequencies: np.ndarray, level: np.ndarray) -> bool:
+    """Whether the spectrum rolls off below the band without first rising as a real detector's does."""
+    rolls_off = level[frequencies < 2 * _CALIBRATED].max() > _FALL**2 * level[0]
+    return bool(rolls_off and level[frequencies < _CALIBRATED].max() < _RUMBLE)
+
+
+class _Butterworth(NamedTuple):
+    """A digital filter, run forwards and backwards. A negative order makes it a high-pass."""
+
+    corner: float
+    order: int
+    rate: int
+
+    def power(self, frequencies: np.ndarray) -> np.ndarray:
+        ratio = np.tan(np.pi * frequencies / self.rate) / np.tan(np.pi * self.corner / self.rate)
+        return (1 + ratio ** (2 * self.order)) ** -2
+
+    @property
+    def edge(self) -> float:
+        """Where the amplitude is `_SPARED`."""
+        ratio = (1 / _SPARED - 1) ** (0.5 / self.order)
+        return float(np.arctan(ratio * np.tan(np.pi * self.corner / self.rate)) * self.rate / np.pi)
+
+
+def _edges(frequencies: np.ndarray, level: np.ndarray, rate: int, sides: list[int]) -> dict[int, float]:
+    """The edge of the best-fitting filter on each side. Each is fitted in turn, with the other held."""
+    middle = np.argmax(level * (np.abs(np.log(frequencies / _MIDDLE)) < 1.2))
+    deep = np.cumsum(level < _DEPTH * level[middle])
+    kept = (deep >= deep[middle]) & (deep <= deep[middle] + 1)
+    frequencies, level = frequencies[kept], level[kept]
+    laws = (frequencies[:, None] / _MIDDLE) ** _POWERS / level[:, None]
+
+    def cost(trial: _Butterworth, held: list[_Butterworth]) -> float:
+        model = laws * np.prod([each.power(frequencies) for each in (trial, *held)], axis=0)[:, None]
+        misfit = nnls(model / np.linalg.norm(model, axis=0), np.ones(len(level)), maxiter=300)[1] ** 2
+        return misfit - _THRIFT * np.sign(trial.order) * np.log(trial.edge)
+
+    fitted: dict[int, _Butterworth] = {}
+    for side in sides * len(sides):
+        held = [each for other, each in fitted.items() if other != side]
+        span = (_CALIBRATED, _MIDDLE) if side == _BELOW else (_MIDDLE / 2, frequencies[-1])
+        trials = (
+            _Butterworth(corner, side * order, rate)
+            for corner, order in product(np.geomspace(*span, _CORNERS), _ORDERS)
+        )
+        fitted[side] = min(trials, key=partial(cost, held=held))
+    return {side: each.edge for side, each in fitted.items()}

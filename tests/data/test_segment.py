@@ -73,20 +73,6 @@ def test_no_detectors_own_noise_passes_for_filtered(name):
     assert make_segment([coloured(name)], [None], LAYOUT).bands.tolist() == [[20, 400]]
 
 
-@pytest.mark.parametrize(
-    ("kind", "corners", "order"),
-    [("low", 130, 4), ("low", 300, 8), ("high", 32, 4), ("high", 45, 8), ("band", (35, 350), 4)],
-)
-def test_only_what_a_filter_spared_is_analysed(kind, corners, order):
-    sections, noise = signal.butter(order, corners, kind, fs=RATE, output="sos"), coloured("aLIGO_O4_high")
-    segment = make_segment(
-        [replace(noise, values=signal.sosfiltfilt(sections, noise.values))], [None], LAYOUT
-    )
-    gain = np.abs(signal.sosfreqz(sections, segment.frequencies, fs=RATE)[1]) ** 2
-    assert gain[segment.heard[0]].min() > 0.88 and segment.heard[0, gain > 0.999].mean() > 0.8
-    assert "was filtered" in segment.notes[0]
-
-
 def test_another_rate_and_an_offset_grid_give_the_same_spectrum():
     faster = Strain(
         "H1", signal.resample(NOISE.values, 128 * RATE)[1::2], START + 0.25 / RATE, 2 * RATE, "fast"

@@ -1,0 +1,107 @@
+"""The check `filter`: the band in which a detector's strain can be analysed, or why there is none."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gravibert.data.strain import Strain, noiseless
+from gravibert.errors import require
+from gravibert.findings import Finding
+from gravibert.physics.passband import Passband, is_noiseless, passband_of
+from gravibert.physics.ringing import Phase, phase_of
+
+_REACH = 14  # seconds on each side of the segment, whose spectrum is examined
+_HIGHEST = 1500.0  # Hz; open data are low-passed above this
+_ALIKE = 1.5  # the edges of one filter differ by less than this factor between detectors
+
+
+class Outcome(NamedTuple):
+    """Which frequencies are analysed, and what is said about it."""
+
+    band: np.ndarray
+    findings: list[Finding]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Filtering:
+    """What one detector's strain shows of a filter, and the frequencies that are wanted from it."""
+
+    detector: str
+    frequencies: np.ndarray
+    passband: Passband
+    phase: Phase
+
+    def outcome(self, network: Sequence["Filtering"], overruled: bool) -> Outcome:
+        """To overrule a doubt about the phase leaves the spared band. Otherwise it gives the whole band."""
+        spared = self.passband.holds(self.frequencies)
+        whole = np.ones_like(spared)
+        if not spans_an_octave(self.frequencies[spared]):
+            return Outcome(whole, _failed(f"{self._intact}, which is too little; give it unfiltered"), [])
+        if doubt := self._doubt(network):
+            notes = [f"{self._intact}, so only that band is analysed"] * (overruled and not spared.all())
+            return Outcome(spared if overruled else whole, _failed(doubt), notes)
+        if overruled and not spared.all():
+            return Outcome(whole, _failed(self._intact), [])
+        if spared.all():
+            notes = [f"{self.detector}'s strain was high-passed below the band"] * self.passband.high_passed
+        else:
+            notes = [f"{self._intact}, so only that band is analysed"]
+        flat = "; this assumes a flat passband, which gwpy's default filters lack"
+        return Outcome(spared, [], [note + flat * self._rolls_off for note in notes])
+
+    @property
+    def _rolls_off(self) -> bool:
+        return self.passband.high_passed or self.passband.high < np.inf
+
+    @property
+    def _intact(self) -> str:
+        band, (first, last) = self.passband, self.frequencies[[0, -1]]
+        low, high = max(band.low, first), min(band.high, last)
+        done = "was filtered" if self._rolls_off or band.notches else "is empty at low frequencies"
+        if low >= high:
+            return f"{self.detector}'s strain {done}, and is intact at no frequency"
+        notches = "".join(f", less {start:.0f} to {end:.0f} Hz" for start, end in band.notches if end < high)
+        return f"{self.detector}'s strain {done}, and is intact from {low:.0f} to {high:.0f} Hz{notches}"
+
+    def _doubt(self, network: Sequence["Filtering"]) -> str | None:
+        """A high-pass filter's phase mimics other masses and spins far above its corner. That of a low-pass
+        filter is a mere delay in the band that it spares, and so harmless if all the detectors share it.
+        """
+        if self.phase is Phase.ZERO:
+            return None
+        advice = "give the strain unfiltered, or overrule this if you know that the phase is zero"
+        if self.phase is Phase.CAUSAL:
+            return (
+                f"{self.detector}'s strain rings at its start and not at its end, as after a causal filter,"
+                f" which shifts the signal's phase; {advice}"
+            )
+        unshared = self.passband.high * _ALIKE < max(each.passband.high for each in network)
+        if self.passband.high_passed or (unshared and self.passband.high < self.frequencies[-1]):
+            kind = "high-pass" if self.passband.high_passed else "low-pass"
+            return (
+                f"{self.detector}'s strain was filtered ({kind}), and its ends do not show whether the"
+                f" filter shifted the signal's phase; {advice}"
+            )
+        return None
+
+
+def filtering_of(
+    strain: Strain, run: slice, rows: slice, frequencies: np.ndarray, usable: float
+) -> Filtering:
+    """The segment's `rows` lie in a `run` of samples without gaps, which are good up to `usable` Hz."""
+    reach, highest = _REACH * strain.rate, min(usable, max(_HIGHEST, frequencies[-1]))
+    nearby = strain.values[max(run.start, rows.start - reach) : min(run.stop, rows.stop + reach)]
+    require(not is_noiseless(nearby, strain.rate, highest), noiseless(strain.source))
+    passband = passband_of(nearby, strain.rate, highest)
+    return Filtering(strain.detector, frequencies, passband, phase_of(strain.values[run], strain.rate))
+
+
+def spans_an_octave(frequencies: np.ndarray) -> bool:
+    return len(frequencies) > 0 and frequencies[-1] >= 2 * frequencies[0]
+
+
+def _failed(cause: str) -> list[Finding]:
+    return [Finding("filter", cause)]
