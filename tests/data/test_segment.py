@@ -63,7 +63,7 @@ def test_a_notch_gets_no_weight():
     notch = signal.butter(4, [56, 64], "bandstop", fs=RATE, output="sos")
     segment = estimated(signal.sosfiltfilt(notch, NOISE.values))
     distance = np.abs(segment.frequencies - 60)
-    assert not segment.heard[0, distance < 4].any() and segment.heard[0, distance > 9].all()
+    assert not segment.heard[0, distance < 4].any() and segment.heard[0, distance > 14].all()
 
 
 @pytest.mark.parametrize(

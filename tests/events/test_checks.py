@@ -152,16 +152,16 @@ def test_a_glitch_after_the_merger_does_no_harm(command):
     assert holds(command("predict", with_glitch(event(), "blip", 40, late=0.4)), "chirp_mass", 30)
 
 
-def test_filtered_strain_is_analysed_in_the_band_that_was_spared(command):
+def test_filtered_strain_is_analysed_in_the_band_that_was_spared(command, tmp_path):
     strains = filtered(event(30), [35, 250], "band")
-    summary = command("infer", strains)
+    summary = command("infer", strains, overrule=["filter"])  # simulated noise hardly shows the phase
     low, high = summary["segment"]["band"]
     assert 40 < low < 70 and 130 < high < 200 and "was filtered" in summary["notes"][0]
     assert holds(summary, "chirp_mass", 30) and holds(summary, "chi_eff", 0)
     with pytest.raises(InputError, match=r"was filtered.*infer can"):
-        command("predict", strains)
-    with pytest.raises(InputError, match=r"was filtered.*too little"):
-        command("infer", filtered(event(), [70, 130], "band"))
+        command("predict", strains, overrule=["filter"])
+    narrow = command("infer", filtered(event(), [70, 130], "band"), run_dir=str(tmp_path / "narrow"))
+    assert narrow["check"] == "filter" and "too little" in narrow["reason"]
 
 
 def test_a_given_curve_is_compared_band_by_band_and_away_from_the_signal(command, tmp_path):

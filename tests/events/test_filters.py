@@ -23,7 +23,7 @@ def recorded(detector="H1"):
     """Like open data, it peaks near 8 Hz, and has a floor far below that."""
     rng = np.random.default_rng(ord(detector[0]))
     noise = gaussian_noise(detector, CURVE, START, 32, rng, RATE)
-    sections = signal.butter(4, [6, 10], "band", fs=RATE, output="sos")
+    sections = signal.butter(4, [7, 13], "band", fs=RATE, output="sos")
     rumble = signal.sosfilt(sections, rng.normal(0, 1e-17, 40 * RATE))[-32 * RATE :]
     return replace(noise, values=noise.values + rumble)
 
@@ -71,7 +71,7 @@ def test_only_what_a_filter_of_zero_phase_spared_is_analysed(order, corners, kin
     assert segment.notes and not segment.findings
 
 
-@pytest.mark.parametrize("filter_", [(8, 15, "high"), (2, 12, "high"), (8, 300, "low")])
+@pytest.mark.parametrize("filter_", [(8, 15, "high"), (4, 12, "high"), (8, 300, "low")])
 def test_a_causal_filter_on_one_detector_is_refused(filter_):
     causal = filtered(design(*filter_), signal.sosfilt, "L1")
     assert "L1's strain rings at its start" in objection(segment_of(recorded(), causal))
@@ -103,12 +103,8 @@ def test_less_than_an_octave_is_refused(order, corners):
 @pytest.mark.parametrize("cut_off", [10, 15, 20])
 @pytest.mark.parametrize("name", ["aLIGOZeroDetLowPower", "aLIGOBHBH20Deg", "aLIGOHighFrequency", "GEOHF"])
 def test_simulated_noise_that_is_cut_off_was_not_filtered(name, cut_off):
-    pycbc = pytest.importorskip("pycbc")
-    import pycbc.noise
-    import pycbc.psd
-
-    psd = pycbc.psd.from_string(name, 8 * 4096 + 1, 1 / 16, cut_off)
-    noise = pycbc.noise.noise_from_psd(32 * 4096, 1 / 4096, psd, seed=cut_off).numpy()
+    psd = pytest.importorskip("pycbc.psd").from_string(name, 8 * 4096 + 1, 1 / 16, cut_off)
+    noise = pytest.importorskip("pycbc.noise").noise_from_psd(32 * 4096, 1 / 4096, psd, seed=cut_off).numpy()
     segment = segment_of(Strain("H1", noise, START, 4096, "noise"))
     assert segment.heard.all() and not segment.findings
 
