@@ -171,10 +171,10 @@ def _edges(frequencies: np.ndarray, level: np.ndarray, rate: int, sides: list[in
     fitted: dict[int, _Butterworth] = {}
     for side in sides * len(sides):
         held = [each for other, each in fitted.items() if other != side]
-        span = (_CALIBRATED, _MIDDLE) if side == _BELOW else (_MIDDLE / 2, frequencies[-1])
+        first, last = (_CALIBRATED, _MIDDLE) if side == _BELOW else (_MIDDLE / 2, frequencies[-1])
         trials = (
             _Butterworth(corner, side * order, rate)
-            for corner, order in product(np.geomspace(*span, _CORNERS), _ORDERS)
+            for corner, order in product(np.geomspace(first, last, _CORNERS), _ORDERS)
         )
         fitted[side] = min(trials, key=partial(cost, held=held))
     return {side: each.edge for side, each in fitted.items()}

@@ -160,7 +160,8 @@ def test_filtered_strain_is_analysed_in_the_band_that_was_spared(command, tmp_pa
     assert holds(summary, "chirp_mass", 30) and holds(summary, "chi_eff", 0)
     with pytest.raises(InputError, match=r"was filtered.*infer can"):
         command("predict", strains, overrule=["filter"])
-    narrow = command("infer", filtered(event(), [70, 130], "band"), run_dir=str(tmp_path / "narrow"))
+    (tmp_path / "infer").rename(tmp_path / "earlier")
+    narrow = command("infer", filtered(event(), [70, 130], "band"))
     assert narrow["check"] == "filter" and "too little" in narrow["reason"]
 
 
