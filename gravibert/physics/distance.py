@@ -13,10 +13,13 @@ from scipy.special import i0e
 from gravibert.errors import require
 from gravibert.physics.templates import REFERENCE_DISTANCE
 
+LOUDEST_SNR = 512
+"""The table for a louder signal would be too large."""
+
 _ROWS = 256
-_FAINTEST_SNR, _LOUDEST_SNR = 0.01, 512
+_FAINTEST_SNR = 0.01
 _LOG_FLOOR = -600.0
-_NEAREST = 0.1  # Mpc, for a prior from zero. Any merger that near is louder than `_LOUDEST_SNR`
+_NEAREST = 0.1  # Mpc, for a prior from zero. Any merger that near is louder than `LOUDEST_SNR`
 
 
 class DistancePhase:
@@ -35,12 +38,13 @@ class DistancePhase:
         """The log of the likelihood ratio averaged over distance and phase."""
         norm = np.sqrt(hh + 1e-12)
         snr = np.abs(dh) / norm
-        while snr.max() >= self._snr_limit:
+        if snr.max() >= self._snr_limit:
             require(
-                snr.max() < _LOUDEST_SNR,
-                f"the data hold an SNR above {_LOUDEST_SNR}: a glitch, or a wrong PSD?",
+                snr.max() < LOUDEST_SNR,
+                f"the data hold an SNR above {LOUDEST_SNR}, which is the most that can be analysed;"
+                " if no source can be so loud, check the noise curve",
             )
-            self._tabulate(2 * self._snr_limit)
+            self._tabulate(2.0 ** int(np.log2(snr.max(), dtype=float) + 1))
         width = self._table.shape[1]
         column = np.clip((np.log(norm) - self._log_norm) / self._step, 0, width - 2)
         row = snr * (_ROWS / self._snr_limit)
@@ -72,7 +76,7 @@ class DistancePhase:
         self._loudness = REFERENCE_DISTANCE / self._high * np.exp(depths[:-1] + depths[1] / 2)
         optimal = np.exp(np.arange(np.log(_FAINTEST_SNR) - span, np.log(4 * snr_limit) + span, step))
         rows = [
-            np.correlate(np.exp(np.maximum(_log_kernel(snr, optimal), _LOG_FLOOR)), self._mass)
+            _correlated(_log_kernel(snr, optimal), self._mass)
             for snr in np.arange(_ROWS + 2) * snr_limit / _ROWS
         ]
         self._table = np.log(rows).astype(np.float32)
@@ -87,6 +91,14 @@ def draw_columns(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """For each row, a column drawn in proportion to the row's weights."""
     totals = np.cumsum(weights, axis=1, dtype=float)
     return np.sum(totals < rng.random((len(totals), 1)) * totals[:, -1:], axis=1)
+
+
+def _correlated(log_kernel: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """`np.correlate` of the kernel with the prior. A loud signal's kernel is nearly all below the floor."""
+    first, last = np.flatnonzero(log_kernel > _LOG_FLOOR)[[0, -1]]
+    sums = np.full(len(log_kernel) + len(mass) - 1, np.exp(_LOG_FLOOR))
+    sums[first : last + len(mass)] += np.convolve(np.exp(log_kernel[first : last + 1]), mass[::-1])
+    return sums[len(mass) - 1 : len(log_kernel)]
 
 
 def _log_kernel(matched: np.ndarray, optimal: np.ndarray) -> np.ndarray:
