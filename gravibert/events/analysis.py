@@ -16,7 +16,7 @@ from gravibert.events.checks.agreement import best_sample, outside, posterior_mi
 from gravibert.events.checks.survey import Survey
 from gravibert.events.checks.verdict import Examination, Verdict
 from gravibert.events.edges import Edge, examine_edges, surveyed_edges, widened
-from gravibert.events.location import Trigger, find_trigger, lies_elsewhere, recorded_part
+from gravibert.events.location import Trigger, find_trigger, followed, lies_elsewhere
 from gravibert.events.model import Model, build_model
 from gravibert.events.prediction import Guess
 from gravibert.events.priors import Priors, at_default, default_priors, is_default
@@ -123,7 +123,7 @@ def analyse(
     fit, waveforms = trigger.fit, trigger.waveforms
     if "geocent_time" in ours and lies_elsewhere(fit):
         priors = priors | {"geocent_time": default_priors(gps_of(segment) + fit.time)["geocent_time"]}
-        segment = recorded_part(segment, fit)
+        segment = followed(segment, fit)
     window, least = _window(segment, priors), priors["chirp_mass"].minimum
     lightest = min(math.ceil(10 * lightest_in(segment.duration, segment.frequencies[0])) / 10, least)
     examination = Examination(segment, fit, window, lightest if "chirp_mass" in ours else 0)
@@ -197,6 +197,6 @@ def _findings(last: Run, answer: Fit, best: Fit, ours: Collection[str]) -> Itera
 
 def _widenings(given: Priors, used: Priors) -> Iterator[str]:
     for name, prior in used.items():
-        if prior is not given[name]:
+        if prior is not given[name] and name != "geocent_time":
             bounds = f"{prior.minimum:.12g} to {prior.maximum:.12g}"
             yield f"the posterior lay against a bound of the default prior, so {name} now runs from {bounds}"

@@ -10,7 +10,7 @@ import pandas as pd
 from gravibert.data.segment import AFTER_MERGER, ROLL_OFF, lightest_in
 from gravibert.errors import InputError
 from gravibert.events.priors import TIME_WINDOW
-from gravibert.events.search import Fit, Search, Span, merger_of
+from gravibert.events.search import Fit, Search, Span, gps_of, merger_of
 from gravibert.physics.detectors import EARTH_RADIUS_SECONDS
 from gravibert.physics.likelihood import Segment
 from gravibert.physics.psd import IGNORED
@@ -61,6 +61,18 @@ def lies_elsewhere(fit: Fit) -> bool:
     return _CENTRED < abs(fit.time) <= REACH and fit.power > _CLEAR
 
 
+def centring(time: float, offset: float) -> str:
+    """The note on an analysis that has moved to a GPS time."""
+    return f"the signal lies {offset:+.2f} s from gps, so the analysis is centred on {time:.2f}"
+
+
+def followed(segment: Segment, fit: Fit) -> Segment:
+    """For a signal that `lies_elsewhere` in a segment that cannot be cut again."""
+    return recorded_part(
+        replace(segment, notes=(*segment.notes, centring(gps_of(segment) + fit.time, fit.time))), fit
+    )
+
+
 def centred(cut: Callable[[float], Segment], gps: float, approximant: str) -> tuple[float, Segment, Trigger]:
     """The time of the signal near `gps`, the segment for that time, and the best fit to it.
 
@@ -71,10 +83,9 @@ def centred(cut: Callable[[float], Segment], gps: float, approximant: str) -> tu
     trigger = find_trigger(segment, approximant)
     if lies_elsewhere(trigger.fit):
         found = round(gps + trigger.fit.time, 2)
-        with suppress(InputError):  # the data end there; the checks will say where the signal is
+        with suppress(InputError):  # the data end there, so only the prior on time will move
             moved = cut(found)
-            note = f"the signal lies {found - gps:+.2f} s from gps, so the analysis is centred on {found}"
-            gps, segment = found, replace(moved, notes=(*moved.notes, note))
+            gps, segment = found, replace(moved, notes=(*moved.notes, centring(found, found - gps)))
             search = Search(segment, approximant)
             fit = search.refined(search.best_of(pd.DataFrame([trigger.fit.source]), WINDOW))
             trigger = Trigger(fit, trigger.waveforms + search.waveforms)

@@ -2,19 +2,21 @@
 
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from gravibert.amortised import SHIPPED, Amortised, named
 from gravibert.checkpoint import read_checkpoint
-from gravibert.data.window import unsuited, window_of
+from gravibert.data.segment import ROLL_OFF
+from gravibert.data.window import DURATION, FREQUENCIES, RATE, unsuited, window_of
 from gravibert.errors import InputError, require
 from gravibert.events.checks.agreement import CHECKED, best_sample, network_misses, outside
 from gravibert.events.checks.verdict import Examination, Verdict
 from gravibert.events.edges import WIDEN, surveyed_edges
-from gravibert.events.location import WINDOW, Trigger, find_trigger
+from gravibert.events.location import WINDOW, Trigger, find_trigger, followed, lies_elsewhere
 from gravibert.events.priors import default_priors
 from gravibert.events.search import Fit, Search, gps_of
 from gravibert.findings import Finding
@@ -48,12 +50,13 @@ class Prediction:
 
 
 class Guess:
-    """The network's samples for a segment, before any check."""
+    """The network's samples for a signal that lies `late` seconds from `gps`, before any check."""
 
-    def __init__(self, segment: Segment, network: Amortised, count: int, seed: int) -> None:
+    def __init__(self, segment: Segment, network: Amortised, count: int, seed: int, late: float = 0) -> None:
         began, self._wanted, self._trained = time.perf_counter(), max(count, CHECKED), network.observing
-        draws, self.snr = network.sample(window_of(segment), self._wanted, seed)
-        self.samples = named(draws, origin=gps_of(segment))
+        moved = _moved(segment, round(late * RATE)) if late else segment
+        draws, self.snr = network.sample(window_of(moved), self._wanted, seed)
+        self.samples, self.window = named(draws, origin=gps_of(moved)), (WINDOW[0] + late, WINDOW[1] + late)
         self.seconds, self.search = time.perf_counter() - began, Search(segment, network.approximant)
 
     def findings(self, best: Fit) -> Iterator[Finding]:
@@ -69,9 +72,23 @@ class Guess:
                 "network", "the signal is out of range: the network's answer lies outside its prior"
             )
         if len(self.samples):
-            answer = best_sample(self.search, self.samples, WINDOW)
+            answer = best_sample(self.search, self.samples, self.window)
             yield from outside(answer, best, default_priors(0))
             yield from network_misses(answer, best)
+
+
+def _moved(segment: Segment, steps: int) -> Segment:
+    """As if it began this many of the network's samples later.
+
+    The network gauges the noise after the merger. So from where the segment's window falls, the second before
+    that is repeated.
+    """
+    white = np.zeros((len(segment.detectors), len(FREQUENCIES)), complex)
+    white[:, segment.bins] = segment.strain * segment.whitening
+    samples = np.arange(DURATION * RATE) + steps
+    samples[samples >= (DURATION - ROLL_OFF) * RATE] -= RATE
+    strain = np.fft.rfft(np.fft.irfft(white)[:, samples])[:, segment.bins] / segment.whitening
+    return replace(segment, strain=strain * segment.heard, start_time=segment.start_time + steps / RATE)
 
 
 def load_network(checkpoint: str | Path | None = None) -> Amortised:
@@ -93,9 +110,11 @@ def predict(
     require(count > 0, "samples must be positive")
     if fault := unsuited(segment):
         raise InputError(f"{fault}; infer can analyse it")
-    guess, priors = Guess(segment, network, count, seed), default_priors(gps_of(segment))
-    fit = (trigger or find_trigger(segment, network.approximant)).fit
-    examination = Examination(segment, fit, WINDOW, priors["chirp_mass"].minimum)
+    fit, late = (trigger or find_trigger(segment, network.approximant)).fit, 0.0
+    if lies_elsewhere(fit):
+        segment, late = followed(segment, fit), fit.time
+    guess, priors = Guess(segment, network, count, seed, late), default_priors(gps_of(segment))
+    examination = Examination(segment, fit, guess.window, priors["chirp_mass"].minimum)
     verdict = examination.verdict(overrule)
     if not verdict.reason:
         edges = surveyed_edges(examination.survey, priors)

@@ -26,7 +26,9 @@ RANGES = {
     "chi_1": (-0.99, 0.99),
     "chi_2": (-0.99, 0.99),
 }
-"""What a fit may range over. The bank that it starts from has chirp masses of 6 to 350."""
+"""What a fit may range over."""
+BANK = 6.0, 350.0
+"""The chirp masses of the bank that a fit starts from."""
 
 BATCH = 32
 _STRAIN = 1e-23  # the unit that keeps products within single precision
@@ -161,8 +163,8 @@ class Search:
 @cache
 def _bank() -> pd.DataFrame:
     """Chirp masses lie as densely as the phase of the inspiral demands."""
-    masses = np.linspace(6.0**-1.2, 350.0**-1.2, 110) ** (-1 / 1.2)
-    masses = np.concatenate([masses[masses < 50], np.geomspace(50, 350, 16)])
+    masses = np.linspace(BANK[0] ** -1.2, BANK[1] ** -1.2, 110) ** (-1 / 1.2)
+    masses = np.concatenate([masses[masses < 50], np.geomspace(50, BANK[1], 16)])
     shapes = (0.8, -0.5), (0.8, 0), (0.8, 0.5), (0.3, -0.2), (0.3, 0.3)
     uneven = (0.1, -0.4), (0.1, 0.4), (0.06, 0)
     rows = [(mass, q, spin, spin) for mass in masses for q, spin in shapes + uneven * bool(mass > 15)]

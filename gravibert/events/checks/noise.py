@@ -9,6 +9,7 @@ import numpy as np
 from gravibert.data.segment import ROLL_OFF
 from gravibert.events.search import Fit
 from gravibert.findings import Finding
+from gravibert.physics.distance import LOUDEST_SNR
 from gravibert.physics.likelihood import Segment
 
 _EDGES = 5, 10, 20, 32, 50, 80, 128, 256, 1025  # of the bands, in Hz
@@ -26,6 +27,7 @@ class Level(NamedTuple):
 
     ratio: float
     error: float
+    quietest: float  # the same ratio, in the quietest piece of the segment
 
     def beyond(self, factor: float) -> bool:
         """Whether it is surely further than this factor from 1."""
@@ -48,7 +50,7 @@ def level_of(white: np.ndarray, weights: np.ndarray, duration: float) -> Level:
     pieces = np.array([piece.mean() for piece in np.array_split(power[margin:-margin], _PIECES)])
     steady = pieces <= _BURST * np.median(pieces)
     count = (len(power) - 2 * margin) * steady.mean() / np.mean(weights**2)
-    return Level(max(float(pieces[steady].mean()), 1e-12), count**-0.5)
+    return Level(max(float(pieces[steady].mean()), 1e-12), count**-0.5, float(pieces.min()))
 
 
 def signal_levels(segment: Segment, fit: Fit) -> list[Level]:
@@ -58,11 +60,19 @@ def signal_levels(segment: Segment, fit: Fit) -> list[Level]:
     return [level_of(*rows, segment.duration) for rows in zip(residual, weights, strict=True)]
 
 
+def noiseless(segment: Segment, fit: Fit) -> bool:
+    """Whether the strain is a simulation without any noise.
+
+    A given curve may just be far too high. But if what the fit leaves is too faint to be the noise under any
+    signal that can be analysed, it is the fit's own error.
+    """
+    least = min(fit.power / LOUDEST_SNR**2, _NOISELESS) if segment.curves else _NOISELESS
+    return all(level.quietest < least for level in signal_levels(segment, fit))
+
+
 def noise_findings(segment: Segment, fit: Fit) -> Iterator[Finding]:
-    """A simulation without any noise passes."""
+    """For strain that is not `noiseless`."""
     levels = signal_levels(segment, fit)
-    if not segment.curves and all(level.ratio < _NOISELESS for level in levels):
-        return
     yield from _copies(segment, fit)
     power = segment.weights * np.abs(fit.shape) ** 2
     for row, (name, level) in enumerate(zip(segment.detectors, levels, strict=True)):

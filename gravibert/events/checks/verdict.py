@@ -12,11 +12,11 @@ from scipy.special import logsumexp
 
 from gravibert.events.checks.bursts import Bursts, find_bursts, left_over
 from gravibert.events.checks.coherence import coherence, echoes
-from gravibert.events.checks.noise import noise_findings, signal_levels
+from gravibert.events.checks.noise import noise_findings, noiseless, signal_levels
 from gravibert.events.checks.residual import TOLERATED, residual_chance
 from gravibert.events.checks.survey import Survey, survey
 from gravibert.events.location import REACH, arrivals_in
-from gravibert.events.search import Fit, Span
+from gravibert.events.search import BANK, Fit, Span
 from gravibert.findings import Finding, require_checks
 from gravibert.parameters import PILED_UP
 from gravibert.physics.likelihood import Segment
@@ -93,9 +93,14 @@ class Examination:
         """Runs the checks in the order that names a fault best."""
         verdict = Verdict(overrule, notes=self._notes)
         verdict.hear(self.segment.findings)
-        verdict.hear(noise_findings(*self._given))
-        checks = self._time, self._signal, self._glitch, self._lighter, self._left_over, self._coherence
-        for check in (*checks, self._residual):
+        if not noiseless(*self._given):
+            verdict.hear(noise_findings(*self._given))
+        elif self.segment.curves:
+            self._notes.append(
+                "the strain holds no noise, so it is taken for a simulation under these curves"
+            )
+        checks = self._time, self._signal, self._glitch, self._lighter, self._echo, self._left_over
+        for check in (*checks, self._coherence, self._residual):
             verdict.hear(check())
         return verdict
 
@@ -113,7 +118,8 @@ class Examination:
             yield Finding(
                 "signal",
                 f"no signal within {REACH} s of gps: the best SNR, {self.fit.power**0.5:.1f}, can come from"
-                f" noise (ln B = {log_odds:.1f}, of {_SIGNAL:g} needed)",
+                f" noise (ln B = {log_odds:.1f}, of {_SIGNAL:g} needed). The search covers chirp masses of"
+                f" {BANK[0]:g} to {BANK[1]:g}, so it would miss a lighter binary, such as neutron stars",
             )
 
     @cached_property
@@ -148,19 +154,24 @@ class Examination:
                 " piles up at the prior's minimum chirp_mass; give infer a prior that includes it",
             )
 
+    def _echo(self) -> Iterator[Finding]:
+        """The same chirp in another detector at another time, where no burst explains it as well."""
+        segment, fit = self.segment, self.fit
+        names, loudest = segment.detectors, fit.powers.argmax()
+        powers, times = echoes(segment, fit)
+        for row in np.flatnonzero(powers > np.maximum(2 * fit.powers, _ECHO + TOLERATED * fit.power)):
+            if row == loudest:
+                continue
+            bursts = find_bursts(segment.of([row]), (segment.strain - fit.signal)[[row]], times[row])
+            if powers[row] > bursts.powers.max():
+                yield Finding(
+                    "coherence",
+                    f"the detectors disagree: {names[row]} sees the chirp {times[row] - fit.time:+.3f} s from"
+                    f" {names[loudest]}, which no wave can do; check the files' start times",
+                )
+
     def _left_over(self) -> Iterator[Finding]:
-        """The same chirp at another time, or else a burst."""
         fit, names, bursts = self.fit, self.segment.detectors, self._bursts[1]
-        powers, times = echoes(self.segment, fit)
-        least = np.maximum(
-            np.maximum(2 * fit.powers, _ECHO + TOLERATED * fit.power), bursts.powers.max(axis=0)
-        )
-        for row in np.flatnonzero(powers > least):
-            yield Finding(
-                "coherence",
-                f"the detectors disagree: {names[row]} sees the chirp {times[row] - fit.time:+.3f} s from"
-                f" {names[fit.powers.argmax()]}, which no wave can do; check the files' start times",
-            )
         powers = left_over(self.segment, fit, bursts) - TOLERATED * fit.powers
         if powers.max() > _LEFT_OVER:
             yield Finding(
