@@ -24,7 +24,7 @@ from gravibert.physics.likelihood import Segment
 _SIGNAL = 4.0  # ln B against noise
 _LOUD = 15.0**2  # an SNR squared that needs no such test
 _CHIRP, _LONE_CHIRP = 2.0, 8.0  # ln B against a glitch; the second where the other detectors see nothing
-_LEFT_OVER = 6.5**2
+_LEFT_OVER = 6.0**2
 _ECHO = 6.5**2
 _ALONE, _UNRELATED, _INVERTED = -6.0, -7.0, -7.0  # ln B of one wave, against each of these
 _CONFIRMED = np.log(5)
