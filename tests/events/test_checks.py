@@ -64,7 +64,7 @@ def filtered(strains, *design):
 
 @pytest.fixture
 def command(tmp_path, quick):
-    """Run a command on this strain, saved by gwpy. It gives the summary, whether or not there is an answer."""
+    """Run a command on this strain, saved by gwpy. It gives the summary, with or without an answer."""
 
     def call(name, strains=(), **settings):
         for each in strains:
@@ -98,6 +98,7 @@ def holds(summary, name, value):
 PRECESSING = {"a_1": 0.9, "a_2": 0.9, "tilt_1": 1.57, "tilt_2": 1.57, "phi_12": 0.5, "phi_jl": 2.0}
 FAULTS = {
     "noise alone": (noise, "signal", "no signal"),
+    "a binary below the bank": (lambda: event(14, chirp_mass=3.0), "signal", "miss a lighter binary"),
     "a merger a second early": (lambda: event(geocent_time=GPS - 1), "signal", "no signal"),
     "a merger a second late": (lambda: event(geocent_time=GPS + 1), "time", r"gps \+0.9\d|gps \+1.0\d"),
     "a glitch": (lambda: with_glitch(noise(), "blip", 12), "glitch", "L1 holds a glitch"),
@@ -148,11 +149,27 @@ def test_a_gps_that_is_a_little_off_gives_the_usual_answer(command, name, off):
     assert "centred on" in summary["notes"][0]
 
 
+@pytest.mark.parametrize(("off", "kept"), [(-0.5, slice(18_000)), (0.5, slice(14_700, None))])
+def test_predict_follows_a_signal_near_the_end_of_a_file(command, tmp_path, off, kept):
+    """The file holds a segment for the given time, but none for the signal's."""
+    short = [replace(e, values=e.values[kept], start=e.time_of(kept.start or 0)) for e in event()]
+    summary = command("predict", short, gps=GPS + off)
+    assert holds(summary, "geocent_time", GPS) and holds(summary, "chirp_mass", 30)
+    assert "centred on" in summary["notes"][0] and summary["snr"] == pytest.approx(23, abs=1.2)
+
+
+def test_strain_without_noise_is_answered_and_a_curve_that_is_far_too_high_is_not(command, tmp_path):
+    summary = command("predict", at_snr(24, merger(noise(), SOURCE)), psd=[CURVE] * 2, overrule=["filter"])
+    assert holds(summary, "chirp_mass", 30) and "holds no noise" in summary["notes"][-1]
+    faint = [replace(each, values=each.values / 10) for each in event(120)]
+    assert command("infer", faint, psd=[CURVE] * 2)["check"] == "noise"
+
+
 def test_a_glitch_after_the_merger_does_no_harm(command):
     assert holds(command("predict", with_glitch(event(), "blip", 40, late=0.4)), "chirp_mass", 30)
 
 
-def test_filtered_strain_is_analysed_in_the_band_that_was_spared(command):
+def test_filtered_strain_is_analysed_in_the_band_that_was_spared(command, tmp_path):
     strains = filtered(event(30), [35, 250], "band")
     summary = command("infer", strains)
     low, high = summary["segment"]["band"]
@@ -161,7 +178,7 @@ def test_filtered_strain_is_analysed_in_the_band_that_was_spared(command):
     with pytest.raises(InputError, match=r"was filtered.*infer can"):
         command("predict", strains)
     with pytest.raises(InputError, match=r"was filtered.*too little"):
-        command("infer", filtered(event(), [70, 130], "band"))
+        command("infer", filtered(event(), [70, 130], "band"), run_dir=str(tmp_path / "narrow"))
 
 
 def test_a_given_curve_is_compared_band_by_band_and_away_from_the_signal(command, tmp_path):
@@ -196,18 +213,16 @@ def test_gwoscs_masks_are_obeyed(command, tmp_path, group, value, check):
 
 
 def test_an_overruled_check_is_recorded_in_every_output(command, tmp_path, caplog):
-    strains = FAULTS["a flipped sign"][0]()
-    assert command("predict", strains, overrule=["glitch"])["check"] == "coherence"
-    summary, folder = command("infer", strains, overrule=["coherence"]), tmp_path / "infer"
+    strains, psd = [replace(each, values=0.6 * each.values) for each in event()], [CURVE] * 2
+    assert command("predict", strains, psd=psd, overrule=["glitch"])["check"] == "noise"
+    summary, folder = command("infer", strains, psd=psd, overrule=["noise"]), tmp_path / "infer"
     assert (
-        "parameters" in summary
-        and summary["overruled"][0]["check"] == "coherence"
-        and "Overruled" in caplog.text
+        "parameters" in summary and summary["overruled"][0]["check"] == "noise" and "Overruled" in caplog.text
     )
-    assert set(pd.read_csv(folder / "posterior.csv")["overruled"]) == {"coherence"}
-    assert bilby.read_in_result(str(folder / "result.hdf5")).label == "flex_overruled_coherence"
+    assert set(pd.read_csv(folder / "posterior.csv")["overruled"]) == {"noise"}
+    assert bilby.read_in_result(str(folder / "result.hdf5")).label == "flex_overruled_noise"
     page = (folder / "report.html").read_text("utf-8")
-    assert "Not verified" in page and "wrong sign" in page
+    assert "Not verified" in page and "times the noise power" in page
     with pytest.raises(InputError, match="did you mean coherence"):
         Infer(event="GW150914", overrule=["coherance"])
 
@@ -237,6 +252,19 @@ def test_a_bound_that_the_user_states_never_moves(command, tmp_path):
         and "mass_ratio" in summary["reason"]
         and "0.125" in summary["prior"]["mass_ratio"]
     )
+
+
+def test_a_source_near_the_lower_end_of_a_wide_prior_on_distance(command, tmp_path):
+    (tmp_path / "my.prior").write_text("luminosity_distance = PowerLaw(2, 1, 1e5)")
+    curve = read_curve(find_curve("aLIGO_early"))
+    np.savetxt(tmp_path / "deaf.txt", np.column_stack([curve.frequencies, 10 * curve.asd]))
+    settings = {"detectors": ["H1", "L1"], "gps": None, "prior": str(tmp_path / "my.prior")}
+    settings["injection"] = Injection(luminosity_distance=40.0)
+    summary = command("infer", psd=[str(tmp_path / "deaf.txt")] * 2, **settings)
+    assert holds(summary, "luminosity_distance", 40)
+    assert summary["parameters"]["luminosity_distance"]["upper"] < 70
+    with pytest.raises(InputError, match="SNR above 512, which is the most"):
+        command("infer", run_dir=str(tmp_path / "loud"), **settings)
 
 
 def test_a_wide_prior_on_distance_is_kept_and_an_angle_is_summarised_on_its_circle(command, tmp_path):

@@ -52,7 +52,7 @@ def with_blip(segment, snr, late=0.0):
 def test_the_checkpoint_is_small_and_comes_from_the_committed_experiment(network, configure):
     settings = configure("+experiment=posterior_lvk")
     assert SHIPPED.stat().st_size < 10**7 and network.checkpoint.model == settings.model
-    assert network.checkpoint.settings["optim"] == vars(settings.optim)
+    assert type(settings.optim)(**network.checkpoint.settings["optim"]) == settings.optim
 
 
 @pytest.mark.parametrize(("detectors", "chirp_mass"), [("H1 L1", 26), ("H1 L1 V1", 35), ("L1", 80)])
@@ -92,13 +92,13 @@ def test_a_network_that_is_wrong_does_not_mislead_flex(network, quick, monkeypat
         (lambda: with_merger(chirp_mass=12.5, snr=30), "a lighter binary"),
         (lambda: with_merger(chirp_mass=220, snr=35), "maximum chirp_mass"),
         (lambda: with_merger(snr=70), "above 40"),
-        (lambda: with_merger(late=0.25, snr=35), r"gps \+0.2\d s"),
+        (lambda: with_merger(late=0.85, snr=35), r"gps \+0.8\d s"),
         (lambda: with_blip(NOISE, 14), "H1 holds a glitch"),
         (lambda: with_blip(NOISE, 25).of([0]), "H1 holds a glitch"),
         (lambda: with_blip(NOISE, 300), "H1 holds a glitch"),
         (lambda: with_blip(with_merger(), 12, late=-0.06), "H1 holds a glitch"),
         (
-            lambda: replace(NOISE, strain=np.array([with_merger(30).strain[0], NOISE.strain[1]])),
+            lambda: replace(NOISE, strain=np.array([NOISE.strain[0], with_merger(30).strain[1]])),
             "should have seen",
         ),
     ],
@@ -114,11 +114,17 @@ def test_it_answers_without_noise_and_says_when_one_detector_is_alone(network):
     assert both.snr == pytest.approx(20, rel=0.1) and not both.notes and "only L1" in one.notes[0]
 
 
+def test_a_chirp_in_one_detector_that_a_peak_of_noise_in_the_other_excuses_gets_a_note(network):
+    """L1's noise reaches an SNR of 3.3 here, as a source near its blind spot would."""
+    answer = predict(replace(NOISE, strain=np.array([with_merger(30).strain[0], NOISE.strain[1]])), network)
+    assert "only H1 clearly sees" in answer.notes[0]
+
+
 def test_another_prior_starts_cold(network, quick):
-    priors = event_priors(GPS) | {"geocent_time": Uniform(GPS + 0.2, GPS + 0.4)}
+    priors = event_priors(GPS) | {"geocent_time": Uniform(GPS + 0.6, GPS + 0.8)}
     segment = replace(
         NOISE,
-        strain=with_merger().strain + with_merger(late=0.3, snr=14, chirp_mass=60).strain - NOISE.strain,
+        strain=with_merger().strain + with_merger(late=0.7, snr=14, chirp_mass=60).strain - NOISE.strain,
     )
     analysis = analyse(segment, priors, settings=quick, network=network)
     assert not analysis.warm and analysis.samples["chirp_mass"].median() > 45
