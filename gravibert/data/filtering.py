@@ -35,12 +35,12 @@ class Filtering:
     phase: Phase
 
     def outcome(self, network: Sequence["Filtering"], overruled: bool) -> Outcome:
-        """To overrule a doubt about the phase leaves the spared band. Otherwise it gives the whole band."""
+        """To overrule a doubt about the spared band leaves that band. Otherwise it gives the whole band."""
         spared = self.passband.holds(self.frequencies)
         whole = np.ones_like(spared)
         if not spans_an_octave(self.frequencies[spared]):
             return Outcome(whole, _failed(f"{self._intact}, which is too little; give it unfiltered"), [])
-        if doubt := self._doubt(network):
+        if doubt := self._doubt_of_phase(network) or self._doubt_of_gain:
             notes = [f"{self._intact}, so only that band is analysed"] * (overruled and not spared.all())
             return Outcome(spared if overruled else whole, _failed(doubt), notes)
         if overruled and not spared.all():
@@ -49,8 +49,7 @@ class Filtering:
             notes = [f"{self.detector}'s strain was high-passed below the band"] * self.passband.high_passed
         else:
             notes = [f"{self._intact}, so only that band is analysed"]
-        flat = "; this assumes a flat passband, which gwpy's default filters lack"
-        return Outcome(spared, [], [note + flat * self._rolls_off for note in notes])
+        return Outcome(spared, [], notes)
 
     @property
     def _rolls_off(self) -> bool:
@@ -66,7 +65,17 @@ class Filtering:
         notches = "".join(f", less {start:.0f} to {end:.0f} Hz" for start, end in band.notches if end < high)
         return f"{self.detector}'s strain {done}, and is intact from {low:.0f} to {high:.0f} Hz{notches}"
 
-    def _doubt(self, network: Sequence["Filtering"]) -> str | None:
+    @property
+    def _doubt_of_gain(self) -> str | None:
+        if not self.passband.may_ripple:
+            return None
+        return (
+            f"{self.detector}'s strain was filtered, perhaps with a passband that is not flat: gwpy's default"
+            " filters take up to 37% of the amplitude there, which puts the source too far away; give the"
+            " strain unfiltered, or overrule this if you know that the passband is flat"
+        )
+
+    def _doubt_of_phase(self, network: Sequence["Filtering"]) -> str | None:
         """A high-pass filter's phase mimics other masses and spins far above its corner. That of a low-pass
         filter is a mere delay in the band that it spares, and so harmless if all the detectors share it.
         """

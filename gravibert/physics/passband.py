@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import ndimage, signal
 from scipy.optimize import nnls
+from scipy.special import eval_chebyt
 
 _WINDOW = "kaiser", 18  # it leaks 1e-13
 _PER_OCTAVE = 8
@@ -30,7 +31,9 @@ _DEPTH = 1e-6  # of the spectrum at the filter's corner; further down, rounding 
 _SILENT = 1e-26**2  # a PSD that no detector will reach
 
 _POWERS = np.array([-20, -12, -8, -5, -3, -1, 0, 1, 2])  # of frequency, in a PSD
-_ORDERS = 1, 2, 3, 4, 6, 8, 12, 24
+_ORDERS, _RIPPLED = (1, 2, 3, 4, 6, 8, 12, 24), (3, 4, 5)
+_RIPPLE = 10**0.2 - 1  # 2 dB, as in gwpy's default filters
+_STEEP = 6  # steep noise hides the ripple of a high-pass, which is then fitted with at least this order
 _CORNERS = 40
 _BELOW, _ABOVE = -1, 1
 _SPARED = 0.98  # of the amplitude
@@ -46,12 +49,14 @@ class Passband:
         high: Where a low-pass filter begins to act.
         notches: The ranges that were taken out in between.
         high_passed: Whether `low` is due to a filter that rolls off, and so may have a phase.
+        may_ripple: Whether a Chebyshev filter fits too, whose passband is not flat.
     """
 
     low: float = 0.0
     high: float = np.inf
     notches: tuple[tuple[float, float], ...] = ()
     high_passed: bool = False
+    may_ripple: bool = False
 
     def holds(self, frequencies: np.ndarray) -> np.ndarray:
         inside = (self.low <= frequencies) & (frequencies <= self.high)
@@ -78,9 +83,11 @@ def passband_of(values: np.ndarray, rate: int, highest: float) -> Passband:
     low_passed = _falls(filled[usable & (frequencies > _MIDDLE / 2)])
     usable &= ~notched
     sides = [_BELOW] * high_passed + [_ABOVE] * low_passed
-    edges = _edges(frequencies[usable], level[usable], rate, sides)
-    low, high = edges.get(_BELOW, 0.0), edges.get(_ABOVE, np.inf)
-    return Passband(max(low, cliff), high, tuple(map(tuple, notches.tolist())), high_passed)
+    fitted, ripples = _fitted(frequencies[usable], level[usable], rate, sides)
+    low = fitted[_BELOW].edge if high_passed else 0.0
+    high = fitted[_ABOVE].edge if low_passed else np.inf
+    steep = high_passed and bool(np.mean([abs(each.order) for each in fitted.values()]) >= _STEEP)
+    return Passband(max(low, cliff), high, tuple(map(tuple, notches.tolist())), high_passed, steep or ripples)
 
 
 def is_noiseless(values: np.ndarray, rate: int, highest: float) -> bool:
@@ -137,44 +144,58 @@ def _lacks_rumble(frequencies: np.ndarray, level: np.ndarray) -> bool:
     return bool(rolls_off and level[frequencies < _CALIBRATED].max() < _RUMBLE)
 
 
-class _Butterworth(NamedTuple):
-    """A digital filter, run forwards and backwards. A negative order makes it a high-pass."""
+class _Filter(NamedTuple):
+    """A digital Butterworth filter, or a Chebyshev one that ripples, run forwards and backwards.
+
+    A negative order makes it a high-pass.
+    """
 
     corner: float
     order: int
     rate: int
+    ripples: bool = False
 
     def power(self, frequencies: np.ndarray) -> np.ndarray:
         ratio = np.tan(np.pi * frequencies / self.rate) / np.tan(np.pi * self.corner / self.rate)
+        if self.ripples:
+            return (1 + _RIPPLE * eval_chebyt(self.order, ratio) ** 2) ** -2
         return (1 + ratio ** (2 * self.order)) ** -2
 
     @property
     def edge(self) -> float:
-        """Where the amplitude is `_SPARED`."""
+        """Where the amplitude is `_SPARED`, apart from any ripple."""
+        if self.ripples:
+            return self.corner
         ratio = (1 / _SPARED - 1) ** (0.5 / self.order)
         return float(np.arctan(ratio * np.tan(np.pi * self.corner / self.rate)) * self.rate / np.pi)
 
 
-def _edges(frequencies: np.ndarray, level: np.ndarray, rate: int, sides: list[int]) -> dict[int, float]:
-    """The edge of the best-fitting filter on each side. Each is fitted in turn, with the other held."""
+def _fitted(
+    frequencies: np.ndarray, level: np.ndarray, rate: int, sides: list[int]
+) -> tuple[dict[int, _Filter], bool]:
+    """The best Butterworth filter on each side, and whether a low-pass that ripples fits better.
+
+    Each side is fitted in turn, with the other held.
+    """
     middle = np.argmax(level * (np.abs(np.log(frequencies / _MIDDLE)) < 1.2))
     deep = np.cumsum(level < _DEPTH * level[middle])
     kept = (deep >= deep[middle]) & (deep <= deep[middle] + 1)
     frequencies, level = frequencies[kept], level[kept]
     laws = (frequencies[:, None] / _MIDDLE) ** _POWERS / level[:, None]
 
-    def cost(trial: _Butterworth, held: list[_Butterworth]) -> float:
+    def cost(trial: _Filter, held: list[_Filter]) -> float:
         model = laws * np.prod([each.power(frequencies) for each in (trial, *held)], axis=0)[:, None]
         misfit = nnls(model / np.linalg.norm(model, axis=0), np.ones(len(level)), maxiter=300)[1] ** 2
         return misfit - _THRIFT * np.sign(trial.order) * np.log(trial.edge)
 
-    fitted: dict[int, _Butterworth] = {}
+    fitted, ripples = dict[int, _Filter](), False
     for side in sides * len(sides):
         held = [each for other, each in fitted.items() if other != side]
         first, last = (_CALIBRATED, _MIDDLE) if side == _BELOW else (_MIDDLE / 2, frequencies[-1])
-        trials = (
-            _Butterworth(corner, side * order, rate)
-            for corner, order in product(np.geomspace(first, last, _CORNERS), _ORDERS)
-        )
+        corners = np.geomspace(first, last, _CORNERS)
+        trials = [_Filter(corner, side * order, rate) for corner, order in product(corners, _ORDERS)]
         fitted[side] = min(trials, key=partial(cost, held=held))
-    return {side: each.edge for side, each in fitted.items()}
+        if side == _ABOVE:
+            trials = [_Filter(corner, order, rate, True) for corner, order in product(corners, _RIPPLED)]
+            ripples = bool(min(cost(trial, held) for trial in trials) < cost(fitted[side], held))
+    return fitted, ripples

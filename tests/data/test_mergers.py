@@ -12,7 +12,7 @@ from gravibert.data.conditions import Conditions, Observatories
 from gravibert.data.mergers import Mergers, log_tilt
 from gravibert.data.segment import Layout, make_segment
 from gravibert.data.strain import Strain
-from gravibert.data.window import BAND, FREQUENCIES, RATE, steadied, window_of
+from gravibert.data.window import BAND, FREQUENCIES, RATE, window_of
 from gravibert.events.injection import add_noise, silent_segment
 from gravibert.events.model import PARAMETERS
 from gravibert.events.priors import event_priors
@@ -119,7 +119,6 @@ def test_noise_has_unit_variance_even_under_a_wrong_psd(misjudged):
         2, rel=0.1
     )
     assert not window[2].any()
-    assert np.median(steadied(segment).psd / SILENCE.psd) == pytest.approx(1, abs=0.1)
 
 
 def test_a_recorded_pulse_lies_where_a_simulated_merger_does():

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from gwpy.timeseries import TimeSeries
 from scipy import signal
 
 from experiments.events.trials import gaussian_noise
@@ -54,8 +55,6 @@ def test_unfiltered_strain_keeps_its_whole_band():
 @pytest.mark.parametrize(
     ("order", "corners", "kind"),
     [
-        (8, 15, "high"),
-        (8, 25, "high"),
         (4, 32, "high"),
         (4, 130, "low"),
         (8, 300, "low"),
@@ -69,6 +68,22 @@ def test_only_what_a_filter_of_zero_phase_spared_is_analysed(order, corners, kin
     gain = np.abs(signal.sosfreqz(sections, segment.frequencies, fs=RATE)[1]) ** 2
     assert gain[segment.heard[0]].min() > 0.88 and segment.heard[0, gain > 0.999].mean() > 0.8
     assert segment.notes and not segment.findings
+
+
+@pytest.mark.parametrize(
+    ("method", "corners"),
+    [("highpass", [15]), ("highpass", [30]), ("lowpass", [300]), ("lowpass", [600]), ("bandpass", [35, 350])],
+)
+def test_the_default_filters_of_gwpy_are_refused_for_their_ripple(method, corners):
+    series = getattr(TimeSeries(recorded().values, sample_rate=RATE), method)(*corners)
+    assert "not flat" in objection(segment_of(replace(recorded(), values=series.value)))
+
+
+@pytest.mark.parametrize("corner", [15, 25])
+def test_a_steep_high_pass_may_ripple_unless_the_user_vouches_for_it(corner):
+    strain = filtered(design(8, corner, "high"))
+    assert "not flat" in objection(segment_of(strain))
+    assert corner < segment_of(strain, overrule=["filter"]).bands[0, 0] < 1.6 * corner
 
 
 @pytest.mark.parametrize("filter_", [(8, 15, "high"), (4, 12, "high"), (8, 300, "low")])
