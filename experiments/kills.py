@@ -61,7 +61,7 @@ SCENARIOS = {
         [
             "gravibert.simulate",
             "protocol=paper",
-            "protocol.mass_min=70",
+            "protocol.mass_min=105",
             "protocol.spin_steps=3",
             "workers=2",
         ],

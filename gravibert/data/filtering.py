@@ -98,12 +98,17 @@ class Filtering:
 
 
 def filtering_of(
-    strain: Strain, run: slice, rows: slice, frequencies: np.ndarray, usable: float
+    strain: Strain, run: slice, rows: slice, frequencies: np.ndarray, usable: float, has_curve: bool
 ) -> Filtering:
-    """The segment's `rows` lie in a `run` of samples without gaps, which are good up to `usable` Hz."""
+    """The segment's `rows` lie in a `run` of samples without gaps, which are good up to `usable` Hz.
+
+    Strain without noise shows no filter, and can be analysed only under a given curve.
+    """
     reach, highest = _REACH * strain.rate, min(usable, max(_HIGHEST, frequencies[-1]))
     nearby = strain.values[max(run.start, rows.start - reach) : min(run.stop, rows.stop + reach)]
-    require(not is_noiseless(nearby, strain.rate, highest), noiseless(strain.source))
+    if is_noiseless(nearby, strain.rate, highest):
+        require(has_curve, noiseless(strain.source))
+        return Filtering(strain.detector, frequencies, Passband(), Phase.UNKNOWN)
     passband = passband_of(nearby, strain.rate, highest)
     return Filtering(strain.detector, frequencies, passband, phase_of(strain.values[run], strain.rate))
 

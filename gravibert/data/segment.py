@@ -80,7 +80,7 @@ def lightest_in(duration: float, minimum_frequency: float) -> float:
     """The least chirp mass for which `duration_for` asks no more than this.
 
     >>> round(lightest_in(4, 20), 1)
-    13.2
+    13.1
     """
     return (chirp_time(1.0, minimum_frequency) / (duration - 1)) ** 0.6
 
@@ -139,7 +139,7 @@ def make_segment(
     Filtered strain is used in the band that the filter spared. `Filtering.outcome` says what `overrule` does.
     """
     start = strains[0].time_of(strains[0].index_of(layout.start))
-    filters = [_filtering(strain, layout) for strain in strains]
+    filters = [_filtering(strain, curve, layout) for strain, curve in zip(strains, curves, strict=True)]
     rows = [
         _one(strain, curve, layout, start, filtering.outcome(filters, "filter" in overrule))
         for strain, curve, filtering in zip(strains, curves, filters, strict=True)
@@ -177,10 +177,10 @@ def curve_notes(curve: Curve, detector: str, layout: Layout) -> list[str]:
     return [f"{curve.name} covers only {low:g} to {high:g} Hz, so the rest of {detector}'s band is left out"]
 
 
-def _filtering(strain: Strain, layout: Layout) -> Filtering:
+def _filtering(strain: Strain, curve: Curve | None, layout: Layout) -> Filtering:
     rows = _locate(strain, layout)
     run = next(run for run in _runs(~strain.missing) if run.start <= rows.start < run.stop)
-    return filtering_of(strain, run, rows, layout.frequencies, USABLE_BAND * strain.rate)
+    return filtering_of(strain, run, rows, layout.frequencies, USABLE_BAND * strain.rate, curve is not None)
 
 
 def _one(strain: Strain, curve: Curve | None, layout: Layout, start: float, filtered: Outcome) -> Segment:

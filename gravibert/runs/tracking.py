@@ -70,7 +70,7 @@ def tracked(settings: Logger, folder: Path, job_type: str, record: dict[str, Any
             tags=settings.tags,
             name=folder.name,
             job_type=job_type,
-            dir=folder,
+            dir=folder.resolve(),  # W&B's process may be shared, and work in another folder
             config=record,
             mode=mode,
             settings=options,

@@ -4,6 +4,7 @@ import json
 import re
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
 
 import bilby
 import h5py
@@ -83,7 +84,7 @@ def command(tmp_path, quick):
         except GravibertError as error:
             if isinstance(error, InputError):
                 raise
-            return json.loads((tmp_path / name / "summary.json").read_bytes())
+            return json.loads(Path(settings["run_dir"], "summary.json").read_bytes())
 
     return call
 
@@ -159,7 +160,7 @@ def test_predict_follows_a_signal_near_the_end_of_a_file(command, tmp_path, off,
 
 
 def test_strain_without_noise_is_answered_and_a_curve_that_is_far_too_high_is_not(command, tmp_path):
-    summary = command("predict", at_snr(24, merger(noise(), SOURCE)), psd=[CURVE] * 2, overrule=["filter"])
+    summary = command("predict", at_snr(24, merger(noise(), SOURCE)), psd=[CURVE] * 2)
     assert holds(summary, "chirp_mass", 30) and "holds no noise" in summary["notes"][-1]
     faint = [replace(each, values=each.values / 10) for each in event(120)]
     assert command("infer", faint, psd=[CURVE] * 2)["check"] == "noise"

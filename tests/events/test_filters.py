@@ -129,7 +129,7 @@ def test_a_signal_without_noise_is_named_as_such(floor):
     times = np.arange(32 * RATE) / RATE - 16
     values = 1e-21 * np.exp(-((times / 0.02) ** 2)) * np.cos(600 * times) + floor * np.cos(100 * times)
     with pytest.raises(InputError, match="signal without noise"):
-        segment_of(Strain("H1", values, START, RATE, "signal").calibrated())
+        make_segment([Strain("H1", values, START, RATE, "signal").calibrated()], [None], LAYOUT)
 
 
 def test_the_einstein_telescope_is_known_by_its_channel():

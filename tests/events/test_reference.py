@@ -1,11 +1,14 @@
 """GW150914 and other open data, against results made with bilby."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import logsumexp
 
 from experiments.flex.gw150914 import GPS, Reference
+from gravibert.data.segment import Layout, spectrum_of
 from gravibert.data.strain_files import read_strains
 from gravibert.events.analysis import analyse
 from gravibert.events.checks.verdict import Examination
@@ -60,10 +63,13 @@ def test_the_posterior_and_evidence(reference):
 def test_the_files_give_the_reference_segment_in_any_order(open_data, reference, pattern):
     segment = load_event(Infer(strain=files(open_data, f"events/GW150914/{pattern}")[::-1], gps=GPS)).segment
     assert (segment.detectors, segment.start_time) == (("H1", "L1"), reference.segment.start_time)
-    # The reference is not high-passed, and its PSD is a noisy median.
-    assert segment.optimal_snr(segment.strain - reference.segment.strain) < 0.03 * segment.optimal_snr(
-        segment.strain
-    )
+    strains = read_strains([Path(each) for each in files(open_data, f"events/GW150914/{pattern}")], GPS)
+    unfiltered = [spectrum_of(each, Layout(GPS), segment.start_time) for each in strains]
+    np.testing.assert_allclose(unfiltered, reference.segment.strain, rtol=1e-6)
+    # The reference is not high-passed, so its window leaks the rumble into the lower half of the band.
+    upper = segment.frequencies > 200
+    difference = (segment.strain - reference.segment.strain) * upper
+    assert segment.optimal_snr(difference) < 0.01 * segment.optimal_snr(segment.strain * upper)
     assert np.mean(reference.segment.psd / segment.psd) == pytest.approx(1, abs=0.07)
 
 

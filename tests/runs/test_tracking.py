@@ -58,6 +58,7 @@ def test_a_resumed_run_goes_on_in_the_same_wandb_run(run, stop_at):
     with stop_at(3):
         run(*settings)
     logs = list(run(*settings).glob("wandb/offline-run-*/*.wandb"))
+    wandb.teardown()  # or the commands of later tests would share this process's service
     assert len(logs) == 2 and logs[0].name == logs[1].name
 
 
