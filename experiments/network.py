@@ -6,7 +6,6 @@ Sources come from bilby's priors and are injected as `infer` injects them. They 
 SNR. Only those with an optimal SNR below 2 are passed over unseen, to save time.
 """
 
-import argparse
 import statistics
 from collections import Counter
 from collections.abc import Iterator
@@ -20,7 +19,7 @@ import pandas as pd
 import torch
 from matplotlib import style
 
-from experiments.flex.records import IMAGES, keep
+from experiments.flex.records import IMAGES, keep, run_parts
 from gravibert.amortised import named
 from gravibert.data.segment import Layout, recorded_segment
 from gravibert.data.strain_files import read_strain
@@ -150,10 +149,4 @@ def _verdicts(segments: list[Segment]) -> Counter[str]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gaussian, real, noise, speed)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds events/, noise/ and psd/")
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    options = parser.parse_args()
-    for chosen in options.parts:
-        parts[chosen](options.data)
+    run_parts(__doc__, gaussian, real, noise, speed)

@@ -6,7 +6,6 @@
 a loud signal that is the posterior, and unlike a sampler it adds no error of its own.
 """
 
-import argparse
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from matplotlib.figure import Figure
 from scipy.stats import norm
 
 from experiments.events.trials import gaussian_noise, o3_curve, recordings
-from experiments.flex.records import IMAGES, keep
+from experiments.flex.records import IMAGES, keep, run_parts
 from gravibert.data.segment import Layout, curve_psd, recorded_segment
 from gravibert.data.strain_files import read_strain
 from gravibert.events.checks.noise import level_of
@@ -128,10 +127,4 @@ def _changes(segment: Segment) -> np.ndarray:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (coverage, whiteness, published)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds events/, noise/ and psd/")
-    parser.add_argument("parts", nargs="*", default=list(parts))
-    options = parser.parse_args()
-    for chosen in options.parts:
-        parts[chosen](options.data)
+    run_parts(__doc__, coverage, whiteness, published)

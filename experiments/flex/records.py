@@ -1,8 +1,10 @@
 """What the scripts here share: where results go, and what is recorded of a run."""
 
+import argparse
 import json
 import resource
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,17 @@ def keep(name: str, key: str, entry: dict[str, Any]) -> None:
     rounded = json.loads(json.dumps(entry), parse_float=lambda text: float(f"{float(text):.6g}"))
     write_json(RESULTS / f"{name}.json", load(name) | {key: rounded})
     print(key, rounded, flush=True)
+
+
+def run_parts(description: str, *parts: Callable[[Path], None]) -> None:
+    """The command line of a script whose parts each take the data folder."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder that holds events/, noise/ and psd/")
+    parser.add_argument("parts", nargs="*", default=list(named))
+    options = parser.parse_args()
+    for chosen in options.parts:
+        named[chosen](options.data)
 
 
 def js_bits(ours: pd.Series, theirs: pd.Series) -> float:
