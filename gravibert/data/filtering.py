@@ -10,11 +10,15 @@ from gravibert.data.strain import Strain, noiseless
 from gravibert.errors import require
 from gravibert.findings import Finding
 from gravibert.physics.passband import Passband, is_noiseless, passband_of
-from gravibert.physics.ringing import Phase, phase_of
+from gravibert.physics.ringing import Phase, Ringing, ringing_of
 
 _REACH = 14  # seconds on each side of the segment, whose spectrum is examined
 _HIGHEST = 1500.0  # Hz; open data are low-passed above this
 _ALIKE = 1.5  # the edges of one filter differ by less than this factor between detectors
+_ADVICE = (
+    "give the strain unfiltered, or use overrule=[filter] if you know that the filter has zero phase and a"
+    " flat passband; gwpy's default filters take up to 37% of the amplitude there"
+)
 
 
 class Outcome(NamedTuple):
@@ -32,23 +36,25 @@ class Filtering:
     detector: str
     frequencies: np.ndarray
     passband: Passband
-    phase: Phase
+    ringing: Ringing
 
     def outcome(self, network: Sequence["Filtering"], overruled: bool) -> Outcome:
         """To overrule a doubt about the spared band leaves that band. Otherwise it gives the whole band."""
         spared = self.passband.holds(self.frequencies)
         whole = np.ones_like(spared)
         if not spans_an_octave(self.frequencies[spared]):
-            return Outcome(whole, _failed(f"{self._intact}, which is too little; give it unfiltered"), [])
-        if doubt := self._doubt_of_phase(network) or self._doubt_of_gain:
-            notes = [f"{self._intact}, so only that band is analysed"] * (overruled and not spared.all())
-            return Outcome(spared if overruled else whole, _failed(doubt), notes)
+            return Outcome(whole, _failed(f"{self._left}, which is too little; give it unfiltered"), [])
+        if doubt := self._doubt(network):
+            notes = [f"{self._left}, so only that band is analysed"] * (overruled and not spared.all())
+            return Outcome(
+                spared if overruled else whole, _failed(f"{self.detector}'s strain {doubt}; {_ADVICE}"), notes
+            )
         if overruled and not spared.all():
-            return Outcome(whole, _failed(self._intact), [])
+            return Outcome(whole, _failed(self._left), [])
         if spared.all():
             notes = [f"{self.detector}'s strain was high-passed below the band"] * self.passband.high_passed
         else:
-            notes = [f"{self._intact}, so only that band is analysed"]
+            notes = [f"{self._left}, so only that band is analysed"]
         return Outcome(spared, [], notes)
 
     @property
@@ -56,44 +62,34 @@ class Filtering:
         return self.passband.high_passed or self.passband.high < np.inf
 
     @property
-    def _intact(self) -> str:
+    def _left(self) -> str:
         band, (first, last) = self.passband, self.frequencies[[0, -1]]
         low, high = max(band.low, first), min(band.high, last)
         done = "was filtered" if self._rolls_off or band.notches else "is empty at low frequencies"
         if low >= high:
-            return f"{self.detector}'s strain {done}, and is intact at no frequency"
+            return f"{self.detector}'s strain {done}, leaving no band"
         notches = "".join(f", less {start:.0f} to {end:.0f} Hz" for start, end in band.notches if end < high)
-        return f"{self.detector}'s strain {done}, and is intact from {low:.0f} to {high:.0f} Hz{notches}"
+        return f"{self.detector}'s strain {done}, leaving {low:.0f} to {high:.0f} Hz{notches}"
 
-    @property
-    def _doubt_of_gain(self) -> str | None:
-        if not self.passband.may_ripple:
-            return None
-        return (
-            f"{self.detector}'s strain was filtered, perhaps with a passband that is not flat: gwpy's default"
-            " filters take up to 37% of the amplitude there, which puts the source too far away; give the"
-            " strain unfiltered, or overrule this if you know that the passband is flat"
-        )
+    def _doubt(self, network: Sequence["Filtering"]) -> str | None:
+        """Why even the spared band may not be as it was recorded.
 
-    def _doubt_of_phase(self, network: Sequence["Filtering"]) -> str | None:
-        """A high-pass filter's phase mimics other masses and spins far above its corner. That of a low-pass
+        A high-pass filter's phase mimics other masses and spins far above its corner. That of a low-pass
         filter is a mere delay in the band that it spares, and so harmless if all the detectors share it.
         """
-        if self.phase is Phase.ZERO:
-            return None
-        advice = "give the strain unfiltered, or overrule this if you know that the phase is zero"
-        if self.phase is Phase.CAUSAL:
+        band, (phase, lasts) = self.passband, self.ringing
+        unshared = band.high < min(max(each.passband.high for each in network) / _ALIKE, self.frequencies[-1])
+        if phase is Phase.CAUSAL and (lasts or self._rolls_off or band.notches):
+            return "rings at its start alone, as after a causal filter, which shifts the signal's phase"
+        if phase is Phase.UNKNOWN and (band.high_passed or unshared):
+            kind = "high-pass" if band.high_passed else "low-pass"
+            return f"was filtered ({kind}), and its ends do not show whether that shifted the signal's phase"
+        if band.may_ripple:
             return (
-                f"{self.detector}'s strain rings at its start and not at its end, as after a causal filter,"
-                f" which shifts the signal's phase; {advice}"
+                "was filtered, perhaps with a passband that is not flat, which puts the source too far away"
             )
-        unshared = self.passband.high * _ALIKE < max(each.passband.high for each in network)
-        if self.passband.high_passed or (unshared and self.passband.high < self.frequencies[-1]):
-            kind = "high-pass" if self.passband.high_passed else "low-pass"
-            return (
-                f"{self.detector}'s strain was filtered ({kind}), and its ends do not show whether the"
-                f" filter shifted the signal's phase; {advice}"
-            )
+        if lasts and not (self._rolls_off or band.notches):
+            return "rings at its ends, as after a high-pass filter whose passband may not be flat"
         return None
 
 
@@ -108,9 +104,9 @@ def filtering_of(
     nearby = strain.values[max(run.start, rows.start - reach) : min(run.stop, rows.stop + reach)]
     if is_noiseless(nearby, strain.rate, highest):
         require(has_curve, noiseless(strain.source))
-        return Filtering(strain.detector, frequencies, Passband(), Phase.UNKNOWN)
+        return Filtering(strain.detector, frequencies, Passband(), Ringing())
     passband = passband_of(nearby, strain.rate, highest)
-    return Filtering(strain.detector, frequencies, passband, phase_of(strain.values[run], strain.rate))
+    return Filtering(strain.detector, frequencies, passband, ringing_of(strain.values[run], strain.rate))
 
 
 def spans_an_octave(frequencies: np.ndarray) -> bool:

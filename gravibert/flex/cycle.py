@@ -68,7 +68,7 @@ class _Run:
             log.info(
                 "Cycle %d: ESS/N %.2f, %d likelihood calls, %.0f s: %s",
                 *(cycle.number, posterior.ess_fraction, cycle.likelihood_calls, cycle.seconds),
-                cycle.failure or "verified",
+                cycle.failure or "converged",
             )
             if cycle.failure is None:
                 return Result(posterior, surrogate, self.cycles, None)

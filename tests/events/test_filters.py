@@ -8,7 +8,7 @@ import pytest
 from gwpy.timeseries import TimeSeries
 from scipy import signal
 
-from experiments.events.trials import gaussian_noise
+from experiments.events.trials import gaussian_noise, recordings
 from gravibert.data.segment import Layout, make_segment
 from gravibert.data.strain import Strain, detector_in
 from gravibert.data.window import unsuited
@@ -77,6 +77,23 @@ def test_only_what_a_filter_of_zero_phase_spared_is_analysed(order, corners, kin
 def test_the_default_filters_of_gwpy_are_refused_for_their_ripple(method, corners):
     series = getattr(TimeSeries(recorded().values, sample_rate=RATE), method)(*corners)
     assert "not flat" in objection(segment_of(replace(recorded(), values=series.value)))
+
+
+def test_a_high_pass_that_hides_below_the_band_is_known_by_its_ringing(open_data):
+    strain = recordings(open_data / "events/GW151226")[0]
+    hidden = replace(strain, values=TimeSeries(strain.values, sample_rate=strain.rate).highpass(5).value)
+    plain, refused = (make_segment([each], [None], Layout(strain.start + 16)) for each in (strain, hidden))
+    assert not plain.findings and "rings at its ends" in objection(refused)
+
+
+def test_resampling_is_no_filter_and_hides_none():
+    def halved(strain):
+        return replace(strain, values=signal.resample_poly(strain.values, 1, 2), rate=RATE // 2)
+
+    layout = replace(LAYOUT, maximum_frequency=400)
+    causal = filtered(design(8, 10, "high"), signal.sosfilt)
+    plain, hidden = (make_segment([halved(each)], [CURVE], layout) for each in (recorded(), causal))
+    assert not plain.findings and "rings at its" in objection(hidden)
 
 
 @pytest.mark.parametrize("corner", [15, 25])

@@ -84,7 +84,8 @@ def noise_findings(segment: Segment, fit: Fit) -> Iterator[Finding]:
             and level.ratio * power[row].sum() > _MATTERS * power.sum()
         ):
             cause = (
-                f"{name}'s noise is unsteady: it has {level.ratio:.2g} times the power of the data around it"
+                f"{name}'s noise is unsteady, or holds a loud glitch: the segment has {level.ratio:.3g} times"
+                " the power of the data around it; leave that detector out"
             )
             yield Finding("noise", cause)
 

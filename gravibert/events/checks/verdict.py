@@ -6,6 +6,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from scipy.special import logsumexp
@@ -189,7 +190,8 @@ class Examination:
             cause = f"{loudest} holds a glitch, most likely: the others should have seen such a signal"
             yield Finding("coherence", cause)
         if ratios.over_inverted.min() < _INVERTED:
-            name = names[ratios.over_inverted.argmin()] if len(names) > 2 else " or ".join(names)
+            suspects = np.broadcast_to(ratios.over_inverted < _INVERTED, len(names))
+            name = " or ".join(compress(names, suspects))
             yield Finding(
                 "coherence", f"the detectors disagree: the strain of {name} seems to have the wrong sign"
             )
