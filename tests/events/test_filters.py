@@ -80,8 +80,8 @@ def test_the_default_filters_of_gwpy_are_refused_for_their_ripple(method, corner
 
 
 def test_a_high_pass_that_hides_below_the_band_is_known_by_its_ringing(open_data):
-    strain = recordings(open_data / "events/GW151226")[0]
-    hidden = replace(strain, values=TimeSeries(strain.values, sample_rate=strain.rate).highpass(5).value)
+    strain = recordings(open_data / "events/GW150914")[0]
+    hidden = replace(strain, values=TimeSeries(strain.values, sample_rate=strain.rate).highpass(10).value)
     plain, refused = (make_segment([each], [None], Layout(strain.start + 16)) for each in (strain, hidden))
     assert not plain.findings and "rings at its ends" in objection(refused)
 
