@@ -1,5 +1,7 @@
 """An event as a problem for FLEX: what is sampled, what is marginalised, and the way back."""
 
+from dataclasses import replace
+
 import numpy as np
 from bilby.core.prior import PowerLaw, Uniform
 
@@ -112,6 +114,10 @@ class IntrinsicModel(Model):
             place = self._known | {"psi": 0.0, "geocent_time": priors["geocent_time"].rescale(0.5)}
             sky, _ = self.likelihood.orientation({name: np.array([value]) for name, value in place.items()})
         self._marginal = MarginalLikelihood(self.likelihood, self.distance_phase, rng, sky)
+
+    @property
+    def problem(self) -> Problem:
+        return replace(super().problem, sharpen=self._marginal.sharpen)
 
     def _log_likelihood(self, values: np.ndarray) -> tuple[np.ndarray, Extras]:
         log_likelihood, drawn = self._marginal(self._named(values))

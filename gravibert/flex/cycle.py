@@ -74,6 +74,9 @@ class _Run:
                 return Result(posterior, surrogate, self.cycles, None)
             if limit := self._limit_reached():
                 return Result(posterior, surrogate, self.cycles, f"{cycle.failure} at the limit {limit}")
+            stalled = cycle.number > 1 and posterior.ess_fraction < self.settings.min_ess_fraction
+            if stalled and self.problem.sharpen:
+                self.problem.sharpen()
             self._extend(sampler)
 
     def _sampler(self, surrogate: Surrogate) -> ImportanceSampler:

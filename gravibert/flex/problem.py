@@ -30,6 +30,7 @@ class Problem:
         periods: Of the parameters in which the likelihood is periodic.
         allowed: The prior's constraints, if any. The likelihood is never called where this is false.
         focus: Points of the unit cube that show where peaks can be narrow. Half the first search goes there.
+        sharpen: Makes a noisy likelihood less so, at a price. It is called when the ESS stays low.
     """
 
     names: Sequence[str]
@@ -38,6 +39,7 @@ class Problem:
     periods: Mapping[str, float] = field(default_factory=dict)
     allowed: Callable[[np.ndarray], np.ndarray] | None = None
     focus: np.ndarray | None = None
+    sharpen: Callable[[], None] | None = None
 
     def __post_init__(self) -> None:
         require(self.names, "the prior fixes every parameter, so there is nothing to sample")

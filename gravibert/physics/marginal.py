@@ -21,6 +21,7 @@ _CARRIER = 100.0
 """Overlaps are interpolated in time with this frequency, in Hz, taken out."""
 _FEWEST_DRAWS, _MOST_DRAWS = 256, 16384
 _USEFUL_DRAWS = 6
+_HIGHEST_FLOOR = 4096
 _DRAWS_PER_BATCH = 16384
 _RELEVANT_DEPTH = 8.0
 
@@ -42,7 +43,7 @@ class MarginalLikelihood:
         sky: Direction | None = None,
     ) -> None:
         self.likelihood, self.distance_phase = likelihood, distance_phase
-        self.draws = _FEWEST_DRAWS
+        self.draws = self._floor = _FEWEST_DRAWS
         self._draw_arrivals = draw_arrivals if sky is None else partial(draw_arrivals_from, sky)
         self._rng = rng
         self._best, self._recent = -np.inf, list[float]()
@@ -69,6 +70,14 @@ class MarginalLikelihood:
             start = rows.stop
         drawn = {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}
         return drawn["log_likelihood"].astype(float), self._on_the_sky(drawn)
+
+    def sharpen(self) -> None:
+        """Keep the draws higher from now on.
+
+        For a loud source seen edge-on, most sets of draws miss the rare ones that matter, and so look useful.
+        """
+        self._floor = min(4 * self._floor, _HIGHEST_FLOOR)
+        self.draws = max(self.draws, self._floor)
 
     def _integrate(self, waveforms: np.ndarray) -> dict[str, np.ndarray]:
         series = (waveforms * self._scale).astype(np.complex64) @ self._filters
@@ -106,7 +115,7 @@ class MarginalLikelihood:
             if typical < _USEFUL_DRAWS:
                 self.draws = min(2 * self.draws, _MOST_DRAWS)
             elif typical > 2.2 * _USEFUL_DRAWS:
-                self.draws = max(self.draws // 2, _FEWEST_DRAWS)
+                self.draws = max(self.draws // 2, self._floor)
 
     def _on_the_sky(self, drawn: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         gps = self.likelihood.segment.start_time + drawn["time"]

@@ -89,6 +89,17 @@ def test_a_noisy_unbiased_likelihood_gives_the_exact_evidence_and_carries_its_co
     np.testing.assert_allclose(columns["sum"], columns["x0"] + columns["x1"])
 
 
+def test_a_likelihood_too_noisy_to_converge_is_asked_to_sharpen():
+    rng, scatters = np.random.default_rng(1), [1.2]
+
+    def noisy(x):
+        return GAUSSIAN.logpdf(x) + rng.normal(-(scatters[-1] ** 2) / 2, scatters[-1], len(x))
+
+    result = run(in_box(noisy, sharpen=lambda: scatters.append(0.2)), QUICK, 1)
+    assert result.converged and len(scatters) == len(result.cycles) - 1 >= 2
+    assert result.posterior.log_evidence == pytest.approx(-np.log(400), abs=0.035)
+
+
 def test_constraints_are_never_crossed_and_renormalise_the_prior():
     def log_likelihood(x):
         assert (x[:, 0] > 1).all()
