@@ -90,13 +90,14 @@ def test_a_noisy_unbiased_likelihood_gives_the_exact_evidence_and_carries_its_co
 
 
 def test_a_likelihood_too_noisy_to_converge_is_asked_to_sharpen():
-    rng, scatters = np.random.default_rng(1), [1.2]
+    rng, scatters = np.random.default_rng(1), [0.9]
 
     def noisy(x):
         return GAUSSIAN.logpdf(x) + rng.normal(-(scatters[-1] ** 2) / 2, scatters[-1], len(x))
 
-    result = run(in_box(noisy, sharpen=lambda: scatters.append(0.2)), QUICK, 1)
-    assert result.converged and len(scatters) == len(result.cycles) - 1 >= 2
+    brief = replace(QUICK, training=Training(epochs=10), refine_stages=0, retrain_calls=200, scouts=0)
+    result = run(in_box(noisy, sharpen=lambda: scatters.append(0.2)), brief, 1)
+    assert result.converged and scatters == [0.9, 0.2] and result.cycles[1].check_ess_fraction < 0.5
     assert result.posterior.log_evidence == pytest.approx(-np.log(400), abs=0.035)
 
 
