@@ -10,12 +10,12 @@ import sys
 from pathlib import Path
 
 from gravibert.cli import compose
-from gravibert.files import write_json
 from gravibert.report.figures import true_against_predicted
 from gravibert.report.predictions import Predictions
 from gravibert.report.run import read_metrics, show
-from gravibert.runs.training import train
 from gravibert.settings import Train
+from gravibert.storage.files import write_json
+from gravibert.training.fit import train
 
 RUNS = ("blind", 10, 7), ("blind", 30, 15), ("paper", 10, 15), ("paper", 10, 30), ("paper", 30, 5)
 

@@ -1,13 +1,13 @@
-"""`make chirps`: write the table of waveforms that `gravibert.scope.chirps` reads."""
+"""`make chirps`: write the table of waveforms that `gravibert.trained.scope.chirps` reads."""
 
 from itertools import product
 
 import numpy as np
 from pycbc.waveform import get_td_waveform
 
-from gravibert.data.placement import REFERENCE
+from gravibert.data.cache.placement import REFERENCE
 from gravibert.physics.waveforms import SOLAR_MASS_SECONDS, Binary
-from gravibert.scope.chirps import TABLE
+from gravibert.trained.scope.chirps import TABLE
 
 MASS_RATIOS = 1.0, 0.55, 0.38, 0.27, 0.19, 0.14, 0.1, 0.07, 0.05
 SPINS = -0.95, -0.8, -0.6, -0.4, -0.2, 0.0, 0.2, 0.4, 0.6, 0.8, 0.95

@@ -8,8 +8,8 @@ import wandb
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
-from gravibert.parameters import LEVELS, PARAMETERS
-from gravibert.runs.tracking import choose_mode
+from gravibert.physics.parameters import LEVELS, PARAMETERS
+from gravibert.training.tracking import choose_mode
 
 
 def workspace(entity: str, project: str) -> workspaces.Workspace:

@@ -17,11 +17,11 @@ import numpy as np
 import psutil
 
 from gravibert.cli import compose
-from gravibert.data.placement import place
+from gravibert.data.cache.placement import place
 from gravibert.data.segment import Layout
 from gravibert.data.signals import Dataset
 from gravibert.events.injection import add_signal, design_curve, silent_segment
-from gravibert.physics.likelihood import Projector
+from gravibert.likelihood.aligned import Projector
 from gravibert.physics.waveforms import Binary
 from gravibert.settings import Train
 

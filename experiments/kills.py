@@ -20,8 +20,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from gravibert.checkpoint import read_checkpoint
-from gravibert.files import read_json
+from gravibert.storage.files import read_json
+from gravibert.trained.checkpoint import read_checkpoint
 
 _TRAINING = [
     *("protocol.count=60", "protocol.mass_min=30", "cache_dir=../cache", "mc_passes=3", "trainer=cpu"),

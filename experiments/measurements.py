@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from gravibert.checkpoint import read_checkpoint
 from gravibert.data.signals import Dataset
 from gravibert.nn.hardware import describe
-from gravibert.parameters import PARAMETERS
-from gravibert.predictor import Predictor
-from gravibert.report.paper.results import BATCH_SIZES, SNRS
+from gravibert.paper.results import BATCH_SIZES, SNRS
+from gravibert.physics.parameters import PARAMETERS
 from gravibert.settings import Train
+from gravibert.trained.checkpoint import read_checkpoint
+from gravibert.trained.predictor import Predictor
 
 _NEIGHBOURS = 25
 

@@ -20,20 +20,20 @@ import torch
 from matplotlib import style
 
 from experiments.flex.records import IMAGES, keep, run_parts
-from gravibert.amortised import named
+from gravibert.data.lvk.window import MERGER, window_of
 from gravibert.data.segment import Layout, recorded_segment
-from gravibert.data.strain_files import read_strain
-from gravibert.data.window import MERGER, window_of
+from gravibert.data.strain.files import read_strain
 from gravibert.events.injection import add_noise, silent_segment
 from gravibert.events.model import PARAMETERS
 from gravibert.events.prediction import load_network, predict
-from gravibert.events.priors import event_priors
-from gravibert.parameters import BOUNDS, LEVELS
+from gravibert.events.priors.defaults import event_priors
+from gravibert.likelihood.aligned import Projector, Segment
 from gravibert.physics.curves import find_curve, read_curve
-from gravibert.physics.likelihood import Projector, Segment
+from gravibert.physics.parameters import BOUNDS, LEVELS
 from gravibert.physics.templates import derived
 from gravibert.report.calibration import p_values, pp_figure
-from gravibert.runs.ranking import TESTED, describe
+from gravibert.tasks.ranking import TESTED, describe
+from gravibert.trained.amortised import named
 
 GPS, COUNT, CHECKED = 1e9, 1000, 100
 NETWORK = load_network()

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from gravibert.nn.encoder import sinusoids
-from gravibert.nn.regressor import Regressor
+from gravibert.nn.heads.regressor import Regressor
 
 
 class InceptionModule(nn.Module):

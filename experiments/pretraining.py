@@ -14,14 +14,14 @@ from typing import Any
 import pandas as pd
 
 from gravibert.cli import compose
-from gravibert.files import read_json, write_json
-from gravibert.parameters import PARAMETERS
-from gravibert.report.paper.cells import Cell, Table
-from gravibert.report.paper.formats import markdown
-from gravibert.report.paper.tables import first_reaching, lowest_loss
+from gravibert.paper.cells import Cell, Table
+from gravibert.paper.formats import markdown
+from gravibert.paper.tables import first_reaching, lowest_loss
+from gravibert.physics.parameters import PARAMETERS
 from gravibert.report.run import read_metrics
-from gravibert.runs.training import train
 from gravibert.settings import Train
+from gravibert.storage.files import read_json, write_json
+from gravibert.training.fit import train
 
 SEEDS = 0, 1, 2
 COMMON = "model=compact", "snr=10", "val_size=2k", "test_size=2k", "mc_passes=20", "optim.batch_size=128"

@@ -20,12 +20,12 @@ from scipy.signal import butter, sosfiltfilt
 import gravibert
 from gravibert.cli import compose
 from gravibert.data.signals import Dataset, Signals
-from gravibert.files import write_json
 from gravibert.physics import noise
-from gravibert.predictor import Predictor
-from gravibert.runs.training import train
-from gravibert.scope.record import KEY
 from gravibert.settings import Train
+from gravibert.storage.files import write_json
+from gravibert.trained.predictor import Predictor
+from gravibert.trained.scope.record import KEY
+from gravibert.training.fit import train
 
 MODELS = ("fast", "blind", 30), ("compact", "blind", 10), ("compact", "paper", 30), ("fast", "paper", 10)
 BRIEF = "size=2k val_size=200 test_size=1k optim.steps=20 optim.batch_size=64 mc_passes=2 logger=none"

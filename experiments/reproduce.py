@@ -18,12 +18,12 @@ from gravibert.console import duration, print_table
 from gravibert.data.corpus import PARTS
 from gravibert.data.signals import Dataset
 from gravibert.errors import GravibertError, require
-from gravibert.files import stamp, write_json
 from gravibert.nn.hardware import choose_device
-from gravibert.runs import cost
-from gravibert.runs.simulation import announce_simulation, simulate
-from gravibert.runs.training import make_task
 from gravibert.settings import INCIDENTAL, Tables, Train
+from gravibert.storage.files import stamp, write_json
+from gravibert.training import cost
+from gravibert.training.fit import make_task
+from gravibert.training.simulation import announce_simulation, simulate
 
 log = logging.getLogger("gravibert")
 

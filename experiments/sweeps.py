@@ -13,11 +13,11 @@ import yaml
 
 from gravibert.cli import compose
 from gravibert.errors import require
-from gravibert.files import write_json
-from gravibert.report.paper.results import SNRS, job_name
+from gravibert.paper.results import SNRS, job_name
 from gravibert.report.run import read_metrics
-from gravibert.runs.plan import Plan, plan_evaluation, plan_training
 from gravibert.settings import Evaluate, Train
+from gravibert.storage.files import write_json
+from gravibert.training.plan import Plan, plan_evaluation, plan_training
 
 DECLARED = yaml.safe_load((Path(__file__).parent / "sweeps.yaml").read_bytes())
 

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from gravibert.events.prediction import Prediction
-    from gravibert.predictor import Predictor
+    from gravibert.trained.predictor import Predictor
 
 __version__ = "0.3.0"
 
@@ -21,9 +21,11 @@ def load(
 
     The options are those of the `trainer` settings `accelerator`, `precision` and `compile`.
     """
-    from gravibert.checkpoint import read_checkpoint  # torch takes a second, which `--help` should not pay
-    from gravibert.predictor import Predictor
     from gravibert.settings import Trainer
+    from gravibert.trained.checkpoint import (
+        read_checkpoint,  # torch takes a second, which `--help` should not pay
+    )
+    from gravibert.trained.predictor import Predictor
 
     return Predictor(read_checkpoint(checkpoint), Trainer(device, precision=precision, compile=compile))
 

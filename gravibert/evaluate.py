@@ -6,7 +6,7 @@ from gravibert.settings import Evaluate
 
 def run(settings: Evaluate) -> None:
     from gravibert.report.run import show
-    from gravibert.runs.evaluation import evaluate
+    from gravibert.training.evaluation import evaluate
 
     show(evaluate(settings))
 

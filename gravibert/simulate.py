@@ -8,7 +8,7 @@ from gravibert.settings import Train
 def run(settings: Train) -> None:
     from gravibert.data.corpus import PARTS
     from gravibert.data.signals import Dataset
-    from gravibert.runs.simulation import simulate
+    from gravibert.training.simulation import simulate
 
     require(settings.observing is None, "protocol=lvk is simulated during training, and has no cache to fill")
     print(f"Waveforms: {simulate(Dataset(settings), PARTS, settings.floor).resolve()}")

@@ -5,7 +5,7 @@ from gravibert.settings import Tables
 
 
 def run(settings: Tables) -> None:
-    from gravibert.runs.publishing import publish
+    from gravibert.paper.publishing import publish
 
     folder = publish(settings)
     print((folder / "tables.md").read_text(encoding="utf-8"))

@@ -6,7 +6,7 @@ from gravibert.settings import Train
 
 def run(settings: Train) -> None:
     from gravibert.report.run import show
-    from gravibert.runs.training import train
+    from gravibert.training.fit import train
 
     show(train(settings, overrides()))
 

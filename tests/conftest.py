@@ -8,8 +8,8 @@ import pytest
 
 from gravibert.cli import compose
 from gravibert.data.signals import Dataset
-from gravibert.runs.training import train
 from gravibert.settings import Data, Protocol, Train
+from gravibert.training.fit import train
 from tests.gwosc_mock import gwosc  # noqa: F401, a fixture
 
 os.environ["WANDB_MODE"] = "offline"

@@ -8,7 +8,7 @@ from gwpy.timeseries import TimeSeries
 from gravibert.data.segment import Layout
 from gravibert.events.injection import add_signal, design_curve, silent_segment
 from gravibert.events.settings import Injection
-from gravibert.physics.likelihood import Projector
+from gravibert.likelihood.aligned import Projector
 
 RATE, SIGMA = 4096, 3e-22
 

@@ -14,13 +14,13 @@ import pytest
 import torch
 
 from experiments.kills import SCENARIOS, survive
-from gravibert.checkpoint import read_checkpoint
 from gravibert.data.signals import Dataset
 from gravibert.errors import GravibertError, InputError
 from gravibert.events.run import predict
 from gravibert.events.settings import Injection, Predict
-from gravibert.folder import claim
-from gravibert.runs.training import train
+from gravibert.storage.folder import claim
+from gravibert.trained.checkpoint import read_checkpoint
+from gravibert.training.fit import train
 
 
 @pytest.mark.parametrize("name", ["simulation", "sweep"])

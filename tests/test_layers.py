@@ -5,23 +5,15 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "gravibert"
 LAYERS = [
-    {
-        "errors",
-        "findings",
-        "files",
-        "folder",
-        "console",
-        "text",
-        "settings",
-        "parameters",
-        "metrics",
-        "checkpoint",
-    },
-    {"physics"},
-    {"data", "nn", "flex"},
-    {"scope"},
-    {"tasks", "report", "predictor", "amortised"},
-    {"runs", "events"},
+    {"errors", "findings", "console"},
+    {"storage"},
+    {"physics", "flex"},
+    {"settings", "likelihood"},
+    {"data", "nn", "report"},
+    {"trained"},
+    {"tasks", "events"},
+    {"training"},
+    {"paper"},
     {"cli", "__init__"},
     {"train", "evaluate", "simulate", "tables", "infer", "predict"},
 ]
@@ -42,3 +34,8 @@ def test_imports_run_one_way(part):
     ours = {name[1] for name in names if name[0] == "gravibert"} - {part, "__version__"}
     assert paths and all(DEPTH[other] < max(DEPTH[part], 1) for other in ours), ours
     assert part == "cli" or not any(name[0] in ("hydra", "omegaconf") for name in names)
+
+
+def test_every_part_has_its_layer():
+    parts = {path.relative_to(PACKAGE).parts[0].removesuffix(".py") for path in PACKAGE.rglob("*.py")}
+    assert parts == set(DEPTH)

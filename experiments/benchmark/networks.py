@@ -10,13 +10,13 @@ import yaml
 from torch.nn import functional as F
 
 from experiments.plain import PlainNetwork
-from gravibert.checkpoint import Checkpoint
 from gravibert.cli import CONF, typed
 from gravibert.data.corpus import Batch
 from gravibert.nn.hardware import choose_device
-from gravibert.predictor import Predictor
 from gravibert.settings import Model, Train, Trainer
 from gravibert.tasks.regression import Regression
+from gravibert.trained.checkpoint import Checkpoint
+from gravibert.trained.predictor import Predictor
 
 Work = Callable[[], object]
 DEVICE = choose_device()

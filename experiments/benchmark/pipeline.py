@@ -9,10 +9,10 @@ import h5py
 import numpy as np
 
 from experiments.benchmark.networks import Work, make_task
+from gravibert.data.cache.population import split
+from gravibert.data.cache.store import Store
 from gravibert.data.module import TrainingBatches
-from gravibert.data.population import split
 from gravibert.data.signals import Dataset
-from gravibert.data.store import Store
 from gravibert.settings import Data, Optim, Protocol
 from gravibert.tasks.optim import make_optimizer, resolved
 

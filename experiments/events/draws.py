@@ -9,11 +9,11 @@ import numpy as np
 
 from experiments.events.trials import GLITCHES, gaussian_noise, glitch, merger, o3_curve, plus, recordings
 from gravibert.data.segment import Layout, recorded_segment, spectrum_of
-from gravibert.data.strain import Strain
+from gravibert.data.strain.series import Strain
 from gravibert.events.injection import design_curve
 from gravibert.events.model import PARAMETERS
-from gravibert.events.priors import default_priors
-from gravibert.physics.likelihood import Segment
+from gravibert.events.priors.defaults import default_priors
+from gravibert.likelihood.aligned import Segment
 
 KINDS = "noise", "glitch", "signal"
 

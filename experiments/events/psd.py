@@ -17,14 +17,14 @@ from scipy.stats import norm
 from experiments.events.trials import gaussian_noise, o3_curve, recordings
 from experiments.flex.records import IMAGES, keep, run_parts
 from gravibert.data.segment import Layout, curve_psd, recorded_segment
-from gravibert.data.strain_files import read_strain
+from gravibert.data.strain.files import read_strain
 from gravibert.events.checks.noise import level_of
 from gravibert.events.search import delayed
-from gravibert.files import read_json
+from gravibert.likelihood.aligned import Segment
 from gravibert.physics.curves import load_curve
-from gravibert.physics.likelihood import Segment
 from gravibert.physics.templates import Templates
 from gravibert.report.figures import BLUE, ORANGE
+from gravibert.storage.files import read_json
 
 GPS, TRIALS, SNR = 1e9, 1000, 20.0
 SOURCE = {"chirp_mass": 30.0, "mass_ratio": 0.7, "chi_1": 0.1, "chi_2": 0.1}

@@ -9,8 +9,8 @@ import bilby
 import numpy as np
 from scipy import signal
 
-from gravibert.data.strain import Strain
-from gravibert.data.strain_files import read_strain
+from gravibert.data.strain.files import read_strain
+from gravibert.data.strain.series import Strain
 from gravibert.physics.curves import Curve, load_curve
 
 RATE = 1024

@@ -20,7 +20,7 @@ from gravibert.data.segment import Layout, recorded_segment
 from gravibert.events.analysis import analyse
 from gravibert.events.location import centred
 from gravibert.events.prediction import load_network, predict
-from gravibert.events.priors import default_priors
+from gravibert.events.priors.defaults import default_priors
 
 COUNTS = {"noise": 150, "glitch": 150, "signal": 200}
 SEED = 2027

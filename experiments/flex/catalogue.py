@@ -18,7 +18,7 @@ import numpy as np
 import pandas as pd
 
 from experiments.flex.records import js_bits, keep, load
-from gravibert.files import read_json
+from gravibert.storage.files import read_json
 
 KEPT = "reason", "notes", "snr", "ess_fraction", "likelihood_calls", "waveform_calls", "log_bayes_factor"
 COMMANDS = {"predict": ["predict"], "infer": ["infer"], "cold": ["infer", "warm_start=false"]}

@@ -17,9 +17,9 @@ import pandas as pd
 from experiments.flex.records import js_bits, keep, measured_analysis, peak_megabytes
 from gravibert.cli import compose
 from gravibert.events.model import PARAMETERS
-from gravibert.events.priors import event_priors
+from gravibert.events.priors.defaults import event_priors
 from gravibert.events.settings import Infer
-from gravibert.physics.likelihood import Likelihood, Segment
+from gravibert.likelihood.aligned import Likelihood, Segment
 
 GPS = 1126259462.4
 DETECTORS = ("H1", "L1")

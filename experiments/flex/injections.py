@@ -20,9 +20,9 @@ from experiments.flex.records import IMAGES, keep, load, measured_analysis
 from gravibert.data.segment import Layout, recorded_segment
 from gravibert.events.injection import design_curve, silent_segment
 from gravibert.events.model import PARAMETERS
-from gravibert.events.priors import event_priors
+from gravibert.events.priors.defaults import event_priors
 from gravibert.events.search import snr_squared
-from gravibert.physics.likelihood import Projector, Segment
+from gravibert.likelihood.aligned import Projector, Segment
 from gravibert.report.calibration import p_values, pp_figure
 
 GPS = 1126259462.4

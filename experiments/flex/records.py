@@ -14,7 +14,7 @@ from scipy.spatial.distance import jensenshannon
 from scipy.stats import gaussian_kde
 
 from gravibert.events.analysis import Analysis, analyse
-from gravibert.files import write_json
+from gravibert.storage.files import write_json
 
 RESULTS = Path(__file__).parent / "results"
 IMAGES = Path(__file__).parents[2] / "docs" / "images"

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal
 
-from gravibert.data.filtering import Filtering, Outcome, filtering_of, spans_an_octave
-from gravibert.data.strain import Strain, detector_in, distinct, noiseless
+from gravibert.data.strain.filtering import Filtering, Outcome, filtering_of, spans_an_octave
+from gravibert.data.strain.series import Strain, detector_in, distinct, noiseless
 from gravibert.errors import InputError, require
 from gravibert.findings import Finding
+from gravibert.likelihood.aligned import Segment
 from gravibert.physics.curves import Curve, load_curve
-from gravibert.physics.likelihood import Segment
 from gravibert.physics.psd import IGNORED, estimate_psd
 from gravibert.physics.templates import chirp_time
 

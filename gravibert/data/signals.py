@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gravibert.data.cache.population import chi_eff
+from gravibert.data.cache.store import Store, Waveforms
 from gravibert.data.corpus import PARTS, SIZES, Batch, Corpus, Examples, Part, Rows
-from gravibert.data.population import chi_eff
-from gravibert.data.store import Store, Waveforms
 from gravibert.errors import require
-from gravibert.files import file_digest
 from gravibert.physics import noise
 from gravibert.physics.curves import curve_name, find_curve, read_curve
 from gravibert.physics.waveforms import approximant_key
 from gravibert.settings import Data
+from gravibert.storage.files import file_digest
 
 _CHUNK = 64  # signals that stay in a CPU's cache
 
@@ -99,7 +99,7 @@ class Dataset(Corpus):
     def __init__(self, settings: Data) -> None:
         require(
             settings.observing is None,
-            "protocol=lvk is a network of detectors; use gravibert.data.observations.Observations",
+            "protocol=lvk is a network of detectors; use gravibert.data.lvk.observations.Observations",
         )
         self.settings, protocol = settings, settings.protocol
         self.curve = read_curve(find_curve(settings.detector))

@@ -9,9 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gravibert.amortised import Amortised
+from gravibert.data.lvk.window import unsuited
 from gravibert.data.segment import lightest_in
-from gravibert.data.window import unsuited
 from gravibert.events.checks.agreement import best_sample, outside, posterior_misses
 from gravibert.events.checks.survey import Survey
 from gravibert.events.checks.verdict import Examination, Verdict
@@ -19,16 +18,17 @@ from gravibert.events.edges import Edge, examine_edges, surveyed_edges, widened
 from gravibert.events.location import Trigger, find_trigger, followed, lies_elsewhere
 from gravibert.events.model import Model, build_model
 from gravibert.events.prediction import Guess
-from gravibert.events.priors import Priors, at_default, default_priors, is_default
+from gravibert.events.priors.defaults import Priors, at_default, default_priors, is_default
 from gravibert.events.search import Fit, Search, Span, gps_of
-from gravibert.files import digest
 from gravibert.findings import Finding
 from gravibert.flex.cycle import run
 from gravibert.flex.result import Result
 from gravibert.flex.settings import Settings
-from gravibert.parameters import BOUNDS
-from gravibert.physics.likelihood import Segment
+from gravibert.likelihood.aligned import Segment
+from gravibert.physics.parameters import BOUNDS
 from gravibert.physics.templates import INTRINSIC
+from gravibert.storage.files import digest
+from gravibert.trained.amortised import Amortised
 
 CHECKPOINT = "checkpoint-{}.npz"
 """The file that lets a run of FLEX go on, named for its prior."""

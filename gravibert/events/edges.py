@@ -10,9 +10,9 @@ from scipy.special import expit
 
 from gravibert.events.checks.survey import Survey
 from gravibert.events.model import Model, build_model
-from gravibert.events.priors import Priors, constraints
+from gravibert.events.priors.defaults import Priors, constraints
 from gravibert.flex.design import rough_log_evidence
-from gravibert.parameters import PILED_UP
+from gravibert.physics.parameters import PILED_UP
 from gravibert.physics.templates import Parameters
 
 WIDEN = 0.2

@@ -7,8 +7,8 @@ import numpy as np
 
 from gravibert.data.segment import Layout, curve_notes, curve_psd
 from gravibert.errors import require
+from gravibert.likelihood.aligned import Projector, Segment
 from gravibert.physics.curves import Curve, find_curve, read_curve
-from gravibert.physics.likelihood import Projector, Segment
 from gravibert.physics.noise import white_noise
 
 _DESIGN_CURVES = {"H1": "aLIGO_O4_high", "L1": "aLIGO_O4_high", "V1": "AdV", "K1": "KAGRA_design"}

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from gravibert.data.segment import Layout, duration_for, load_curves, recorded_segment, require_one_each
-from gravibert.data.strain import Strain
-from gravibert.data.strain_files import read_strains
+from gravibert.data.strain.files import read_strains
+from gravibert.data.strain.series import Strain
 from gravibert.errors import require
 from gravibert.events.injection import add_noise, add_signal, design_curve, silent_segment
 from gravibert.events.location import Trigger, centred
-from gravibert.events.priors import Priors, default_priors, stated_priors
+from gravibert.events.priors.defaults import Priors, default_priors, stated_priors
 from gravibert.events.settings import Infer
-from gravibert.files import file_digest
+from gravibert.likelihood.aligned import Projector, Segment
 from gravibert.physics.curves import Curve
 from gravibert.physics.detectors import Network
-from gravibert.physics.likelihood import Projector, Segment
 from gravibert.physics.templates import approximant_name
+from gravibert.storage.files import file_digest
 
 BY_SENSITIVITY = "H1", "L1", "V1", "K1", "G1"
 
@@ -91,7 +91,7 @@ def _fetched(settings: Infer, duration: int) -> tuple[Infer, list[str]]:
     """With the files and the time that `event` stands for. Beside `strain`, it only names the run."""
     if settings.strain or not settings.event:
         return settings, []
-    from gravibert.events.opendata import fetch_event
+    from gravibert.events.gwosc.opendata import fetch_event
 
     found = fetch_event(settings.event, settings.cache_dir, settings.detectors, duration)
     return replace(

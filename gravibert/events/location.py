@@ -9,10 +9,10 @@ import pandas as pd
 
 from gravibert.data.segment import AFTER_MERGER, ROLL_OFF, lightest_in
 from gravibert.errors import InputError
-from gravibert.events.priors import TIME_WINDOW
+from gravibert.events.priors.defaults import TIME_WINDOW
 from gravibert.events.search import Fit, Search, Span, gps_of, merger_of
+from gravibert.likelihood.aligned import Segment
 from gravibert.physics.detectors import EARTH_RADIUS_SECONDS
-from gravibert.physics.likelihood import Segment
 from gravibert.physics.psd import IGNORED
 from gravibert.physics.templates import chirp_time
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 from bilby.core.prior import PowerLaw, Uniform
 
-from gravibert.events.priors import Priors, constraints, is_isotropic
+from gravibert.events.priors.defaults import Priors, constraints, is_isotropic
 from gravibert.flex.problem import Extras, Problem
+from gravibert.likelihood.aligned import Likelihood, Segment, log_likelihood_ratio
+from gravibert.likelihood.distance import DistancePhase
+from gravibert.likelihood.marginal import MarginalLikelihood
 from gravibert.physics.detectors import EARTH_RADIUS_SECONDS, Direction
-from gravibert.physics.distance import DistancePhase
-from gravibert.physics.likelihood import Likelihood, Segment, log_likelihood_ratio
-from gravibert.physics.marginal import MarginalLikelihood
 from gravibert.physics.templates import INTRINSIC, Parameters, derived
 
 PARAMETERS = (*INTRINSIC, "luminosity_distance", "ra", "dec", "theta_jn", "psi", "phase", "geocent_time")

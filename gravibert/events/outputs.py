@@ -16,9 +16,9 @@ from gravibert.events.checks.verdict import Verdict
 from gravibert.events.inputs import Event
 from gravibert.events.model import PARAMETERS
 from gravibert.events.prediction import Prediction
-from gravibert.events.priors import constraints
-from gravibert.files import atomic, buffered, stamp, write_json
+from gravibert.events.priors.defaults import constraints
 from gravibert.report.event import write_event_report
+from gravibert.storage.files import atomic, buffered, stamp, write_json
 
 SUMMARY = "summary.json"
 PREDICTION_FILES = "posterior.csv", "result.hdf5", "report.html", SUMMARY

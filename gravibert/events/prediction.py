@@ -8,19 +8,19 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from gravibert.amortised import SHIPPED, Amortised, named
-from gravibert.checkpoint import read_checkpoint
+from gravibert.data.lvk.window import DURATION, FREQUENCIES, RATE, unsuited, window_of
 from gravibert.data.segment import ROLL_OFF
-from gravibert.data.window import DURATION, FREQUENCIES, RATE, unsuited, window_of
 from gravibert.errors import InputError, require
 from gravibert.events.checks.agreement import CHECKED, best_sample, network_misses, outside
 from gravibert.events.checks.verdict import Examination, Verdict
 from gravibert.events.edges import WIDEN, surveyed_edges
 from gravibert.events.location import WINDOW, Trigger, find_trigger, followed, lies_elsewhere
-from gravibert.events.priors import default_priors
+from gravibert.events.priors.defaults import default_priors
 from gravibert.events.search import Fit, Search, gps_of
 from gravibert.findings import Finding
-from gravibert.physics.likelihood import Segment
+from gravibert.likelihood.aligned import Segment
+from gravibert.trained.amortised import SHIPPED, Amortised, named
+from gravibert.trained.checkpoint import read_checkpoint
 
 _OUTSIDE = 2 / 3
 """The network cannot widen its prior. With this share of the posterior beyond a bound, it gives no answer."""

@@ -12,10 +12,10 @@ from gravibert.events import outputs, prediction
 from gravibert.events.analysis import CHECKPOINT, analyse
 from gravibert.events.inputs import Event, load_event
 from gravibert.events.settings import Infer, Predict
-from gravibert.files import digest, file_digest, read_stamped
-from gravibert.folder import CONFIG, claim, read_settings
-from gravibert.parameters import DETECTORS
+from gravibert.physics.parameters import DETECTORS
 from gravibert.report.event import interval_rows
+from gravibert.storage.files import digest, file_digest, read_stamped
+from gravibert.storage.folder import CONFIG, claim, read_settings
 
 log = logging.getLogger(__name__)
 

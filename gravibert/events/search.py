@@ -11,9 +11,9 @@ import pandas as pd
 import torch
 
 from gravibert.data.segment import AFTER_MERGER
+from gravibert.likelihood.aligned import Segment
 from gravibert.physics.coincidence import coincident_peaks
 from gravibert.physics.detectors import Network
-from gravibert.physics.likelihood import Segment
 from gravibert.physics.templates import INTRINSIC, Templates, chirp_time
 
 Span = tuple[float, float]

@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from gravibert.errors import InputError
-from gravibert.files import atomic, check_stamp, stamp
+from gravibert.storage.files import atomic, check_stamp, stamp
 
 
 def save(path: Path, kind: str, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:

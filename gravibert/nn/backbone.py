@@ -5,12 +5,12 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from gravibert.nn.coincident import CoincidentFilters
 from gravibert.nn.dropout import Dropout
 from gravibert.nn.encoder import Encoder
-from gravibert.nn.frontend import FrontEnd
-from gravibert.nn.inception import InceptionExtractor
-from gravibert.nn.matched import MatchedFilters
+from gravibert.nn.frontends.base import FrontEnd
+from gravibert.nn.frontends.coincident import CoincidentFilters
+from gravibert.nn.frontends.inception import InceptionExtractor
+from gravibert.nn.frontends.matched import MatchedFilters
 from gravibert.physics.padding import unpadded_lengths
 from gravibert.settings import Model, Protocol
 

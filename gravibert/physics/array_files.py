@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib.npyio import NpzFile
 
 from gravibert.errors import InputError, require
-from gravibert.text import MAX_ROWS, read_table
+from gravibert.storage.text import MAX_ROWS, read_table
 
 HDF5_SUFFIXES = ".hdf5", ".h5", ".hdf"
 _PICKLE_SUFFIXES = ".pkl", ".pickle", ".pt"

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gravibert.parameters import BOUNDS
+from gravibert.physics.parameters import BOUNDS
 from gravibert.physics.templates import INTRINSIC
 
 

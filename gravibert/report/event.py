@@ -10,7 +10,7 @@ import pandas as pd
 import yaml
 from matplotlib import style
 
-from gravibert.physics.likelihood import Segment
+from gravibert.likelihood.aligned import Segment
 from gravibert.report.event_figures import corner_figure, cycles_figure, sky_figure, strain_figure
 from gravibert.report.page import write_page
 

@@ -9,7 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from gravibert.physics.likelihood import Segment
+from gravibert.likelihood.aligned import Segment
 from gravibert.report.figures import BLUE, GREY, ORANGE
 
 _LABELS = {

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import pandas as pd
 from matplotlib.figure import Figure
 
-from gravibert.parameters import LABELS
+from gravibert.physics.parameters import LABELS
 from gravibert.report.predictions import Predictions
 
 BLUE, ORANGE, GREY = "#2563a8", "#d9701a", "#a9b1bc"

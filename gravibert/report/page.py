@@ -9,7 +9,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from gravibert import __version__
-from gravibert.files import write_text
+from gravibert.storage.files import write_text
 
 
 def write_page(path: Path, template: str, **content: Any) -> None:

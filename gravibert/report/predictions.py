@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from gravibert.errors import InputError
-from gravibert.files import buffered, check_stamp, stamp
+from gravibert.storage.files import buffered, check_stamp, stamp
 
 _TABLES = "truth", "estimate", "example"
 

@@ -6,13 +6,13 @@ from typing import Any
 import yaml
 
 from gravibert.console import duration, print_table
-from gravibert.files import read_stamped
-from gravibert.parameters import UNITS
+from gravibert.physics.parameters import UNITS
 from gravibert.report import figures
 from gravibert.report.calibration import pp_figure
 from gravibert.report.page import write_page
 from gravibert.report.predictions import Predictions
 from gravibert.report.scores import number, table
+from gravibert.storage.files import read_stamped
 
 _KINDS = {
     "pretrain": "Pretraining",

@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 import torch
 
-from gravibert.metrics import accuracy
-from gravibert.parameters import LEVELS
+from gravibert.physics.parameters import LEVELS
+from gravibert.report.metrics import accuracy
 from gravibert.report.predictions import Predictions
 
 

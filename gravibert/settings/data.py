@@ -4,7 +4,7 @@ import re
 from dataclasses import asdict, dataclass, field, fields
 
 from gravibert.errors import require
-from gravibert.parameters import BOUNDS
+from gravibert.physics.parameters import BOUNDS
 from gravibert.settings.checks import one_of, positive
 from gravibert.settings.presets import apply_presets
 

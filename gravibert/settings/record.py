@@ -3,7 +3,7 @@
 from dataclasses import asdict
 from typing import Any
 
-from gravibert.parameters import BOUNDS
+from gravibert.physics.parameters import BOUNDS
 from gravibert.settings.data import Protocol, lvk_ranges
 from gravibert.settings.training import Trainer
 

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor
 
 from gravibert.data.corpus import Batch, Part
-from gravibert.nn.shapes import ShapePredictor
+from gravibert.nn.heads.shapes import ShapePredictor
 from gravibert.settings import Train
 from gravibert.tasks.task import EXAMPLES, LatentTask
 

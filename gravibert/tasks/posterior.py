@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from gravibert.data.corpus import Batch
-from gravibert.data.mergers import log_tilt
-from gravibert.nn.coincident import Trigger
-from gravibert.nn.flow import PosteriorNetwork
+from gravibert.data.lvk.mergers import log_tilt
+from gravibert.nn.frontends.coincident import Trigger
+from gravibert.nn.heads.flow import PosteriorNetwork
 from gravibert.settings import Train
 from gravibert.tasks.task import Task
 

@@ -9,8 +9,8 @@ from torchmetrics import MeanMetric
 
 from gravibert.data.corpus import Batch
 from gravibert.errors import GravibertError
-from gravibert.nn.latents import LatentPredictor, latent_loss
-from gravibert.nn.masking import hidden_spans
+from gravibert.nn.heads.latents import LatentPredictor, latent_loss
+from gravibert.nn.heads.masking import hidden_spans
 from gravibert.settings import Train
 from gravibert.tasks.task import LatentTask
 

@@ -7,12 +7,12 @@ from torchmetrics import CatMetric
 
 from gravibert.data.corpus import Batch, Part
 from gravibert.data.signals import Signals
-from gravibert.metrics import accuracy
-from gravibert.nn.regressor import Regressor
-from gravibert.parameters import PARAMETERS
-from gravibert.scope.record import KEY, measure_scope
+from gravibert.nn.heads.regressor import Regressor
+from gravibert.physics.parameters import PARAMETERS
+from gravibert.report.metrics import accuracy
 from gravibert.settings import Train
 from gravibert.tasks.task import Task
+from gravibert.trained.scope.record import KEY, measure_scope
 
 
 class Regression(Task):

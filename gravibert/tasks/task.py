@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
 from gravibert.data.corpus import Batch, Part
-from gravibert.files import stamp
 from gravibert.nn.backbone import Backbone
 from gravibert.nn.hardware import autocast, choose_device, describe, signals_per_pass
-from gravibert.nn.latents import latent_loss
+from gravibert.nn.heads.latents import latent_loss
 from gravibert.settings import Train, essential
+from gravibert.storage.files import stamp
 from gravibert.tasks.optim import make_optimizer, resolved
 
 EXAMPLES = 4000  # training signals that a front end is fitted to

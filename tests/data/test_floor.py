@@ -13,8 +13,8 @@ from gravibert.physics.curves import find_curve
 from gravibert.physics.padding import unpadded_lengths
 from gravibert.report.predictions import Predictions
 from gravibert.report.scores import scores
-from gravibert.runs import floor as cache
 from gravibert.settings import Protocol
+from gravibert.training import floor as cache
 
 PSD = from_txt(str(find_curve("ET_B")), 2049, 1.0, 15.0, is_asd_file=True)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from gwpy.timeseries import TimeSeries
 
-from gravibert.data.strain_files import read_strains
+from gravibert.data.strain.files import read_strains
 from gravibert.errors import InputError
 
 START, RATE = 1_200_000_000, 512

@@ -7,20 +7,20 @@ import pytest
 import torch
 from pycbc.detector import Detector
 
-from gravibert.data import mergers as module
-from gravibert.data.conditions import Conditions, Observatories
-from gravibert.data.mergers import Mergers, log_tilt
+from gravibert.data.lvk import mergers as module
+from gravibert.data.lvk.conditions import Conditions, Observatories
+from gravibert.data.lvk.mergers import Mergers, log_tilt
+from gravibert.data.lvk.window import BAND, FREQUENCIES, RATE, window_of
 from gravibert.data.segment import Layout, make_segment
-from gravibert.data.strain import Strain
-from gravibert.data.window import BAND, FREQUENCIES, RATE, window_of
+from gravibert.data.strain.series import Strain
 from gravibert.events.injection import add_noise, silent_segment
 from gravibert.events.model import PARAMETERS
-from gravibert.events.priors import event_priors
-from gravibert.parameters import BOUNDS, DETECTORS
+from gravibert.events.priors.defaults import event_priors
+from gravibert.likelihood.aligned import Projector
 from gravibert.physics import noise
 from gravibert.physics.coincidence import TRAVEL, coincident_peaks
 from gravibert.physics.curves import find_curve, read_curve
-from gravibert.physics.likelihood import Projector
+from gravibert.physics.parameters import BOUNDS, DETECTORS
 from gravibert.physics.templates import derived
 from gravibert.settings import Data, Observing, Protocol
 
@@ -72,7 +72,7 @@ def test_a_simulated_window_is_that_of_infers_injection(monkeypatch):
     """The same source without noise, but for its phase, which a batch does not tell."""
     monkeypatch.setattr(noise, "white_noise", lambda shape, rng: torch.zeros(shape, dtype=torch.complex64))
     monkeypatch.setattr(
-        "gravibert.data.window._noise_level", lambda series, _: torch.ones(*series.shape[:-1], 1)
+        "gravibert.data.lvk.window._noise_level", lambda series, _: torch.ones(*series.shape[:-1], 1)
     )
     projector, angles = (
         Projector(SILENCE, "IMRPhenomD", 15),

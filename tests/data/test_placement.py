@@ -3,7 +3,7 @@ import pytest
 from pycbc.waveform import get_td_waveform
 from scipy.signal import hilbert
 
-from gravibert.data.placement import place
+from gravibert.data.cache.placement import place
 from gravibert.errors import InputError
 from gravibert.physics.waveforms import Binary, lal_name
 from gravibert.settings import Protocol

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gravibert.data.population import chi_eff, split
+from gravibert.data.cache.population import chi_eff, split
 from gravibert.errors import InputError
 from gravibert.settings import Protocol
 

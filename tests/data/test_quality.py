@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from gwpy.timeseries import TimeSeries, TimeSeriesDict
 
-from gravibert.data.recordings import read_windows
-from gravibert.data.strain_files import read_strain, read_strains
+from gravibert.data.lvk.recordings import read_windows
+from gravibert.data.strain.files import read_strain, read_strains
 
 START, RATE, SECONDS = 1_100_000_000, 1024, 48
 NOISE = np.random.default_rng(5).normal(0, 1e-21, SECONDS * RATE)

@@ -9,7 +9,7 @@ from scipy import signal
 
 from experiments.events.trials import gaussian_noise
 from gravibert.data.segment import Layout, make_segment
-from gravibert.data.strain import Strain
+from gravibert.data.strain.series import Strain
 from gravibert.errors import InputError
 from gravibert.physics.curves import Curve, find_curve, read_curve
 

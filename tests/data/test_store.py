@@ -11,9 +11,9 @@ import psutil
 import pytest
 from joblib import delayed
 
-from gravibert.data import store as module
-from gravibert.data.placement import place
-from gravibert.data.store import Store
+from gravibert.data.cache import store as module
+from gravibert.data.cache.placement import place
+from gravibert.data.cache.store import Store
 from gravibert.errors import InputError
 from gravibert.physics.waveforms import Binary
 from gravibert.settings import Protocol
@@ -108,7 +108,7 @@ def test_zeros_in_a_shard_without_a_checksum_are_noticed(tmp_path, protocol, sta
 ORPHANS = """
 import time
 from joblib import delayed
-from gravibert.data.store import _pool
+from gravibert.data.cache.store import _pool
 
 with _pool(2, 10**6) as pool:
     for _ in pool(delayed(time.sleep)(0.05) for _ in range(10**6)):

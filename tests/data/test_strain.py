@@ -9,8 +9,8 @@ import pytest
 from gwpy.timeseries import TimeSeries
 
 from gravibert.data.segment import Layout, make_segment
-from gravibert.data.strain import Strain
-from gravibert.data.strain_files import read_strain, read_strains
+from gravibert.data.strain.files import read_strain, read_strains
+from gravibert.data.strain.series import Strain
 from gravibert.errors import InputError
 
 START, RATE, SIGMA = 1_000_000_000, 1024, 1e-21

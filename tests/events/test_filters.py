@@ -9,9 +9,9 @@ from gwpy.timeseries import TimeSeries
 from scipy import signal
 
 from experiments.events.trials import gaussian_noise, recordings
+from gravibert.data.lvk.window import unsuited
 from gravibert.data.segment import Layout, make_segment
-from gravibert.data.strain import Strain, detector_in
-from gravibert.data.window import unsuited
+from gravibert.data.strain.series import Strain, detector_in
 from gravibert.errors import InputError
 from gravibert.physics.curves import find_curve, read_curve
 

@@ -7,11 +7,11 @@ from scipy.special import i0e, logsumexp
 
 from gravibert.errors import InputError
 from gravibert.events.model import PARAMETERS, build_model
+from gravibert.likelihood.aligned import Likelihood
+from gravibert.likelihood.distance import DistancePhase
+from gravibert.likelihood.marginal import MarginalLikelihood
+from gravibert.likelihood.polarisation import draw_polarisations
 from gravibert.physics.detectors import Direction, Network
-from gravibert.physics.distance import DistancePhase
-from gravibert.physics.likelihood import Likelihood
-from gravibert.physics.marginal import MarginalLikelihood
-from gravibert.physics.polarisation import draw_polarisations
 from gravibert.physics.templates import INTRINSIC, Templates
 
 WINDOW = (1e9 - 0.1, 1e9 + 0.1)

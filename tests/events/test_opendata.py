@@ -12,8 +12,8 @@ from gwosc import api
 
 from gravibert.console import transfer
 from gravibert.errors import GravibertError, InputError
+from gravibert.events.gwosc.opendata import fetch_event
 from gravibert.events.inputs import load_event
-from gravibert.events.opendata import fetch_event
 from gravibert.events.settings import Infer
 from tests.gwosc_mock import EVENTS, GPS, file_name
 

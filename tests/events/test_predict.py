@@ -12,7 +12,6 @@ from bilby.core.prior import Uniform
 from gwpy.timeseries import TimeSeries
 
 import gravibert
-from gravibert.amortised import SHIPPED
 from gravibert.cli import compose
 from gravibert.data.segment import Layout
 from gravibert.errors import GravibertError, InputError
@@ -20,10 +19,11 @@ from gravibert.events import run
 from gravibert.events.analysis import analyse
 from gravibert.events.injection import add_noise, add_signal, design_curve, silent_segment
 from gravibert.events.prediction import Guess, load_network, predict
-from gravibert.events.priors import event_priors
+from gravibert.events.priors.defaults import event_priors
 from gravibert.events.settings import Injection, Predict
+from gravibert.likelihood.aligned import Projector
 from gravibert.physics.curves import find_curve
-from gravibert.physics.likelihood import Projector
+from gravibert.trained.amortised import SHIPPED
 from tests.strain import merger_in_white_noise
 
 GPS = 1e9

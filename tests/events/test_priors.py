@@ -13,7 +13,13 @@ from scipy.stats import ks_2samp
 
 from gravibert.errors import InputError
 from gravibert.events.model import ExtrinsicModel, build_model
-from gravibert.events.priors import constraints, default_priors, event_priors, is_default, is_isotropic
+from gravibert.events.priors.defaults import (
+    constraints,
+    default_priors,
+    event_priors,
+    is_default,
+    is_isotropic,
+)
 from gravibert.physics.templates import derived
 
 SHIPPED = Path(bilby.gw.prior.DEFAULT_PRIOR_DIR)

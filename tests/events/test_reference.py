@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 
 from experiments.flex.gw150914 import GPS, Reference
 from gravibert.data.segment import Layout, spectrum_of
-from gravibert.data.strain_files import read_strains
+from gravibert.data.strain.files import read_strains
 from gravibert.events.analysis import analyse
 from gravibert.events.checks.verdict import Examination
 from gravibert.events.inputs import load_event

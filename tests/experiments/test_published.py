@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gravibert.folder import flatten
 from gravibert.settings import essential
+from gravibert.storage.folder import flatten
 
 ROOT = Path(__file__).parents[2]
 PUBLISHED = yaml.safe_load((ROOT / "experiments/published.yaml").read_bytes())

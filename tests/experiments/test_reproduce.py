@@ -8,7 +8,7 @@ import pytest
 
 from experiments.dashboard import workspace
 from experiments.sweeps import Scale
-from gravibert.folder import claim
+from gravibert.storage.folder import claim
 
 ROOT = Path(__file__).parents[2]
 

@@ -13,24 +13,24 @@ import torch
 import yaml
 
 import gravibert
-from gravibert.checkpoint import read_checkpoint
 from gravibert.cli import compose
 from gravibert.errors import GravibertError, InputError
+from gravibert.events.gwosc.opendata import fetch_event
 from gravibert.events.inputs import load_event
 from gravibert.events.model import build_model
-from gravibert.events.opendata import fetch_event
 from gravibert.events.run import infer, predict
 from gravibert.events.settings import Infer, Predict
-from gravibert.files import read_stamped
 from gravibert.flex import Surrogate, run
-from gravibert.report.paper.results import Results
+from gravibert.paper.publishing import publish
+from gravibert.paper.results import Results
 from gravibert.report.predictions import Predictions
 from gravibert.report.run import read_metrics
-from gravibert.runs.floor import cached_medians
-from gravibert.runs.plan import plan_training
-from gravibert.runs.publishing import publish
-from gravibert.runs.training import train
 from gravibert.settings import Logger, Tables
+from gravibert.storage.files import read_stamped
+from gravibert.trained.checkpoint import read_checkpoint
+from gravibert.training.fit import train
+from gravibert.training.floor import cached_medians
+from gravibert.training.plan import plan_training
 
 ROOT = Path(__file__).parents[2]
 COMMON = """protocol.count=20 protocol.mass_min=60 protocol.samples=512 protocol.time_shift=0.02 floor=true

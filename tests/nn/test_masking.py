@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from gravibert.nn.latents import LatentPredictor
-from gravibert.nn.masking import hidden_spans
+from gravibert.nn.heads.latents import LatentPredictor
+from gravibert.nn.heads.masking import hidden_spans
 from gravibert.settings import Masking
 
 

@@ -7,9 +7,9 @@ import torch
 from experiments.plain import PlainNetwork
 from gravibert.nn.dropout import Dropout
 from gravibert.nn.encoder import Attention, sinusoids
-from gravibert.nn.regressor import Quantiles, Regressor
+from gravibert.nn.heads.regressor import Quantiles, Regressor
 from gravibert.physics import noise
-from gravibert.predictor import for_inference
+from gravibert.trained.predictor import for_inference
 
 
 @pytest.fixture(scope="module")

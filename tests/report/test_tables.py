@@ -2,12 +2,12 @@ import pandas as pd
 import pytest
 
 from gravibert.errors import InputError
-from gravibert.files import stamp, write_json
-from gravibert.parameters import PARAMETERS
-from gravibert.report.paper import formats
-from gravibert.report.paper.cells import Cell, Table
-from gravibert.report.paper.results import Results
-from gravibert.report.paper.tables import build, race
+from gravibert.paper import formats
+from gravibert.paper.cells import Cell, Table
+from gravibert.paper.results import Results
+from gravibert.paper.tables import build, race
+from gravibert.physics.parameters import PARAMETERS
+from gravibert.storage.files import stamp, write_json
 
 
 def history(*losses, step=60):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from gravibert.events.location import arrivals_in
-from gravibert.events.prior_file import Priors
+from gravibert.events.priors.file import Priors
 from gravibert.events.search import Fit, Search, Span
 from gravibert.findings import Finding
 

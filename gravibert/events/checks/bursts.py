@@ -7,7 +7,7 @@ import torch
 from scipy.special import logsumexp
 
 from gravibert.events.search import BATCH, COARSE, Fit, delayed, merger_of, snr_squared, times_of
-from gravibert.physics.likelihood import Segment
+from gravibert.likelihood.aligned import Segment
 
 SNR_RANGE = np.log(10)
 """Signals and glitches alike are taken to be log-uniform in SNR, over this range of its logarithm."""

@@ -10,9 +10,9 @@ from scipy.special import logsumexp
 
 from gravibert.events.checks.survey import APPROXIMANT, distance_range, time_window
 from gravibert.events.search import Fit, merger_of, snr_squared, times_of
-from gravibert.physics.distance import DistancePhase
-from gravibert.physics.likelihood import Likelihood, Segment
-from gravibert.physics.marginal import MarginalLikelihood
+from gravibert.likelihood.aligned import Likelihood, Segment
+from gravibert.likelihood.distance import DistancePhase
+from gravibert.likelihood.marginal import MarginalLikelihood
 
 _REPEATS = 16
 

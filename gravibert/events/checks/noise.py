@@ -9,8 +9,8 @@ import numpy as np
 from gravibert.data.segment import ROLL_OFF
 from gravibert.events.search import Fit
 from gravibert.findings import Finding
-from gravibert.physics.distance import LOUDEST_SNR
-from gravibert.physics.likelihood import Segment
+from gravibert.likelihood.aligned import Segment
+from gravibert.likelihood.distance import LOUDEST_SNR
 
 _EDGES = 5, 10, 20, 32, 50, 80, 128, 256, 1025  # of the bands, in Hz
 _PIECES = 8

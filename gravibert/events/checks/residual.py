@@ -7,7 +7,7 @@ from scipy.stats import chi2
 
 from gravibert.events.checks.noise import baseband
 from gravibert.events.search import Fit, delayed, merger_of
-from gravibert.physics.likelihood import Segment
+from gravibert.likelihood.aligned import Segment
 
 TOLERATED = 0.005
 """The share of a signal's SNR squared that may be left. A search and a waveform model are no more exact."""

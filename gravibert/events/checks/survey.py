@@ -12,14 +12,14 @@ from scipy.special import logsumexp, softmax
 
 from gravibert.events.checks.bursts import SNR_RANGE
 from gravibert.events.model import build_model
-from gravibert.events.priors import default_priors
+from gravibert.events.priors.defaults import default_priors
 from gravibert.events.search import RANGES, Fit, gps_of
 from gravibert.flex import design
 from gravibert.flex.archive import Archive
 from gravibert.flex.settings import Design
 from gravibert.flex.weights import resample
+from gravibert.likelihood.aligned import Segment
 from gravibert.physics.binaries import prior_weights
-from gravibert.physics.likelihood import Segment
 from gravibert.physics.templates import INTRINSIC, REFERENCE_DISTANCE
 
 APPROXIMANT = "IMRPhenomD"

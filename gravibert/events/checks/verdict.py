@@ -19,8 +19,8 @@ from gravibert.events.checks.survey import Survey, survey
 from gravibert.events.location import REACH, arrivals_in
 from gravibert.events.search import BANK, Fit, Span
 from gravibert.findings import Finding, require_checks
-from gravibert.parameters import PILED_UP
-from gravibert.physics.likelihood import Segment
+from gravibert.likelihood.aligned import Segment
+from gravibert.physics.parameters import PILED_UP
 
 _SIGNAL = 4.0  # ln B against noise
 _LOUD = 15.0**2  # an SNR squared that needs no such test

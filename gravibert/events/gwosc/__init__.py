@@ -1,0 +1,1 @@
+"""Open data from the Gravitational Wave Open Science Center."""

@@ -1,0 +1,1 @@
+"""The prior of an event: the default one, and users' prior files."""

@@ -1,0 +1,1 @@
+"""Front ends, which turn strain into tokens."""

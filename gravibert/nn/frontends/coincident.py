@@ -1,0 +1,177 @@
+"""A front end of matched filters for a network of detectors, each with its own noise curve.
+
+The bank is searched for a coincident peak. Each detector's strain is moved to its own peak and turned to
+its phase, and all are added into one stream, which holds nearly all they know of the masses and spins.
+The transformer gets these tokens:
+
+- how far each template's network SNR lies below the best;
+- the stream, in the leading components of training signals;
+- what the best template leaves unexplained in each band, the noise there, and which template that was;
+- each detector's SNR, sensitivity, time and phase, which hold the distance and the direction.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from gravibert.nn.frontends.bank import CHUNK, FilterBank, flat, shortfalls, vertex
+from gravibert.physics import noise
+from gravibert.physics.coincidence import coincident_peaks
+from gravibert.physics.parameters import DETECTORS
+from gravibert.settings import Matched, Observing, Protocol
+
+_SEARCH_MARGIN = 0.035  # s: the Earth's radius, and how far a template's peak can lie from the signal's
+_ROWS = 16  # whose lags stay in a CPU's cache
+_BLOCK = 4  # lags
+_BLOCKS_APART = 1, 1, 3  # from a time midway between LIGO's sites
+_GEOMETRY = 11 * len(DETECTORS) + 6
+
+
+class Trigger(NamedTuple):
+    """What the search found in each window."""
+
+    best: Tensor  # the template's index
+    snr: Tensor  # its observed SNR over the network
+    time: Tensor  # of the merger in the loudest detector, in s from `gps`
+    distance: Tensor  # in Mpc, were the source face-on and overhead
+    snrs: Tensor  # (n, templates)
+
+    def within(self, observing: Observing) -> Tensor:
+        return (observing.min_snr <= self.snr) & (self.snr <= observing.max_snr)
+
+
+class CoincidentFilters(FilterBank):
+    """Takes windows `(n, detectors, samples + bins)`: whitened strain, then the filter that whitened it."""
+
+    sources: Tensor  # (templates, 4): chirp_mass, mass_ratio, chi_eff, luminosity_distance at an SNR of 1
+
+    def __init__(self, settings: Matched, protocol: Protocol, width: int) -> None:
+        sizes = [2 * settings.templates + 1, settings.components, 5 * settings.bands, _GEOMETRY]
+        super().__init__(settings, protocol, width, sizes, _SEARCH_MARGIN)
+        self.register_buffer("sources", torch.ones(settings.templates, 4))
+
+    def forward(self, strain: Tensor, lengths: Tensor) -> Tensor:
+        trigger, features = self.search(strain)
+        return self.read(trigger.best, features)
+
+    def search(self, windows: Tensor) -> tuple[Trigger, list[Tensor]]:
+        """The trigger, and the features of each token."""
+        chunks = windows.split(CHUNK if windows.is_cpu else len(windows))
+        triggers, features = zip(*map(self._search, chunks), strict=True)
+        return Trigger(*map(torch.cat, zip(*triggers, strict=True))), list(
+            map(torch.cat, zip(*features, strict=True))
+        )
+
+    def hide(self, strain: Tensor, hidden: Tensor) -> Tensor:
+        return strain * ~F.pad(hidden, (0, strain.shape[-1] - hidden.shape[-1]))[:, None]
+
+    @torch.no_grad()
+    def fit(self, clean: Tensor, lengths: Tensor, sources: Tensor) -> None:
+        white = noise.whiten(clean, self.whitening)
+        snr = noise.optimal_snr(white)
+        picks = self.choose(white / snr[:, None])
+        self.sources.copy_(sources[picks])
+        self.sources[:, 3] *= snr[picks]
+
+    @torch.no_grad()
+    def _search(self, windows: Tensor) -> tuple[Trigger, list[Tensor]]:
+        """Only the search of the whole bank runs in the network's own precision."""
+        with torch.autocast(windows.device.type, enabled=False):
+            filtered, gain = self._filtered(windows)
+            norms = (gain.square() @ self.templates.square().sum(dim=-1).T).sqrt()
+        snrs = self._network_snrs(filtered, norms)
+        with torch.autocast(windows.device.type, enabled=False):
+            best = snrs.argmax(dim=1)
+            norm = norms[torch.arange(len(best)), :, best]
+            aligned, overlaps, lags = self._aligned(filtered, best, norm)
+            snr = overlaps.abs().norm(dim=1).clamp(min=1e-3)
+            time = lags[torch.arange(len(best)), overlaps.abs().argmax(dim=1)]
+            trigger = Trigger(best, snr, time, self.sources[best, 3] * norm.norm(dim=1) / snr, snrs)
+            shares = overlaps * _inverse(norm) / snr[:, None]
+            geometry = torch.cat(
+                [self._overall(trigger), *_geometry(overlaps, norm, lags - time[:, None])], dim=1
+            )
+            return trigger, [
+                shortfalls(snrs, snr[:, None]),
+                *self._stream(aligned, gain, shares, trigger),
+                geometry,
+            ]
+
+    def _filtered(self, windows: Tensor) -> tuple[Tensor, Tensor]:
+        """Spectra whose product with a template is its matched filter; and each filter over the bank's."""
+        series, whitening = windows.tensor_split([self.protocol.samples], dim=-1)
+        bins = len(self.whitening)
+        gain = torch.where(self.whitening > 0, whitening[..., :bins] / self.whitening, 0)
+        return noise.white_spectrum(series)[..., :bins] * gain, gain
+
+    def _aligned(self, filtered: Tensor, best: Tensor, norm: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Each detector's spectrum with its peak moved to time 0, its complex SNR there, and the lag."""
+        conjugate = torch.view_as_complex(self.templates[best]).conj()[:, None]
+        lags = self._lags(filtered * conjugate, _inverse(norm), self.peaks[best])
+        times = self.peaks[best, None] + lags
+        aligned = filtered * noise.phase_ramp(-times, torch.zeros_like(times), self.frequencies)
+        return aligned, (aligned * conjugate).sum(dim=-1) * _inverse(norm), lags
+
+    def _stream(self, aligned: Tensor, gain: Tensor, shares: Tensor, trigger: Trigger) -> list[Tensor]:
+        """Two tokens' features, from the detectors' sum, whitened again and scaled to an SNR of 10."""
+        template = torch.view_as_complex(self.templates[trigger.best])
+        weight = (shares.abs()[..., None] * gain).square().sum(dim=1).sqrt()
+        stream = (shares.conj()[..., None] * aligned).sum(dim=1) * (
+            10 / trigger.snr[:, None] / weight.clamp(min=1e-6)
+        )
+        unexplained = torch.view_as_real((stream - 10 * weight * template) * template.sgn().conj())
+        level = (weight @ F.normalize(self.bands, p=1).T + 0.05).log()
+        return [flat(stream) @ self.basis.T, torch.cat([(self.bands @ unexplained).flatten(1), level], dim=1)]
+
+    def _overall(self, trigger: Trigger) -> Tensor:
+        mass, ratio, spin, _ = self.sources[trigger.best].T
+        size = (trigger.snr / 12).log(), 10 * trigger.time, (trigger.distance / 5000).log()
+        return torch.stack([*size, (mass / 40).log(), ratio, spin], dim=1)
+
+    def _network_snrs(self, filtered: Tensor, norms: Tensor) -> Tensor:
+        """Each template's highest SNR over the network, from the peaks in blocks of a few lags."""
+        present = filtered.any(dim=-1)
+        rows = filtered[present].split(_ROWS if filtered.is_cpu else present.numel())
+        highest = torch.cat([self.power(each).unfold(1, _BLOCK, _BLOCK).amax(dim=-1) for each in rows])
+        power = highest.new_zeros(*present.shape, *highest.shape[1:])
+        power[present] = highest / norms[present][:, None].square().clamp(min=1e-12)
+        nearby = (
+            F.pad(each, (0, 0, apart, apart)).unfold(1, 2 * apart + 1, 1).amax(dim=-1)
+            for each, apart in zip(power.unbind(1), _BLOCKS_APART, strict=True)
+        )
+        return torch.stack(list(nearby)).sum(dim=0).amax(dim=1).sqrt()
+
+    def _lags(self, products: Tensor, scale: Tensor, peak: Tensor) -> Tensor:
+        """When the best template peaks in each detector, in seconds after its place in the window."""
+        size, step = 2 * self.taps, self.step / 2
+        index = (peak / step).round().long()[:, None, None]
+        index = index + torch.arange(-2 * self.reach, 2 * self.reach + 1, device=index.device)
+        series = torch.fft.ifft(products, size).take_along_dim(index % size, dim=-1)
+        power = (series.real.square() + series.imag.square()) * (size * scale[..., None]).square()
+        return (index[..., 0] + vertex(power, coincident_peaks(power, step)[1])) * step - peak[:, None]
+
+
+def _inverse(norms: Tensor) -> Tensor:
+    """Zero for a detector that is absent."""
+    return torch.where(norms > 0, 1 / norms, 0)
+
+
+def _geometry(overlaps: Tensor, norms: Tensor, delays: Tensor) -> list[Tensor]:
+    """Features `(n, detectors)` of each detector, and of its pair with the next; zero where one is absent."""
+    present, snrs = norms > 0, overlaps.abs()
+    response = F.normalize(snrs / norms.clamp(min=1e-6))
+    own = [
+        torch.ones_like(snrs),
+        2 * F.normalize(snrs),
+        snrs.log1p() - 2,
+        2 * F.normalize(norms),
+        norms.clamp(min=1e-3).log(),
+        2 * response,
+        80 * delays,
+        delays == 0,
+    ]
+    turn = overlaps.sgn() * overlaps.sgn().roll(1, dims=1).conj()
+    paired = [turn.real, turn.imag, 100 * (delays - delays.roll(1, dims=1))]
+    return [each * present for each in own] + [each * (present & present.roll(1, dims=1)) for each in paired]

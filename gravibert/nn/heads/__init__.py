@@ -1,0 +1,1 @@
+"""Heads, which turn the backbone's tokens into what a task predicts."""

@@ -1,0 +1,73 @@
+"""The tables as Markdown, LaTeX, CSV and one HTML page."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from gravibert.paper.cells import Table
+from gravibert.paper.figures import Drawing
+from gravibert.report.page import write_page
+from gravibert.storage.files import atomic, write_text
+
+_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}"}
+
+
+def write(folder: Path, tables: list[Table], drawings: list[Drawing]) -> None:
+    for drawing in drawings:
+        with atomic(folder / drawing.file_name) as partial:
+            drawing.figure.savefig(partial, dpi=130)
+    pictures = [f"![Figure {each.key}]({each.file_name})\n\n{each.caption}\n" for each in drawings]
+    write_text(folder / "tables.md", "\n".join([*map(markdown, tables), *pictures]))
+    write_text(folder / "tables.tex", "% Needs booktabs and adjustbox.\n" + "\n".join(map(latex, tables)))
+    write_text(
+        folder / "tables.csv",
+        pd.concat([table.records() for table in tables]).map(_no_formula).to_csv(index=False),
+    )
+    shown = [(table, grid(table)) for table in tables]
+    write_page(
+        folder / "tables.html", "tables.html", title="GraviBERT, reproduced", tables=shown, drawings=drawings
+    )
+
+
+def grid(table: Table) -> list[list[str]]:
+    text = table.text().reset_index()
+    return [["", *text.columns[1:]], *text.to_numpy().tolist()]
+
+
+def markdown(table: Table) -> str:
+    header, *rows = grid(table)
+    lines = [f"| {' | '.join(map(_plain, row))} |" for row in (header, ["---"] * len(header), *rows)]
+    return "\n".join([f"### {table.title}", "", *lines, "", _plain(table.note), ""])
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"([\\`*<\[~|&$])", r"\\\1", " ".join(text.split()))
+
+
+def _no_formula(value: object) -> object:
+    """A spreadsheet would compute text that starts so."""
+    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+@-]", value) else value
+
+
+def latex(table: Table) -> str:
+    header, *rows = (" & ".join(map(_escape, row)) + r" \\" for row in grid(table))
+    columns = "l" + "r" * table.text().shape[1]
+    body = [
+        rf"\begin{{tabular}}{{{columns}}}",
+        r"\toprule",
+        header,
+        r"\midrule",
+        *rows,
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    fitted = [r"\begin{adjustbox}{max width=\textwidth}", *body, r"\end{adjustbox}"]
+    title, note = rf"\textbf{{{_escape(table.title)}}}\par", rf"\par{{\small {_escape(table.note)}}}"
+    unbroken = [r"\begin{minipage}{\textwidth}\centering", title, *fitted, note, r"\end{minipage}"]
+    return "\n".join([r"\begin{center}", *unbroken, r"\end{center}", ""])
+
+
+def _escape(text: str) -> str:
+    return re.sub(r"[\\~^±&%$#_{}<>|\[]", lambda match: _LATEX.get(match[0], rf"\{match[0]}"), text)

@@ -1,0 +1,28 @@
+"""Writing the paper's tables and figures, and logging them."""
+
+from pathlib import Path
+
+import yaml
+
+from gravibert.paper import figures, formats, tables
+from gravibert.paper.results import Results
+from gravibert.settings import Tables
+from gravibert.training.tracking import tracked
+
+
+def publish(settings: Tables) -> Path:
+    """Write `tables.md`, `.tex`, `.csv` and `.html`, and the figures, into a folder named for the scale."""
+    results = Results(Path(settings.results).expanduser())
+    published = yaml.safe_load(Path(settings.published).expanduser().read_bytes())
+    built, drawn = tables.build(results, published), figures.draw(results)
+    folder = Path(settings.out_dir).expanduser() / results.folder.resolve().name
+    formats.write(folder, built, drawn)
+    with tracked(settings.logger, folder, "tables", results.scale) as run:
+        if run is not None:
+            import wandb
+
+            run.log(
+                {f"tables/{table.key}": wandb.Table(dataframe=table.text().reset_index()) for table in built}
+                | {f"figures/{each.key}": wandb.Image(str(folder / each.file_name)) for each in drawn}
+            )
+    return folder

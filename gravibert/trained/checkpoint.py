@@ -1,0 +1,88 @@
+"""Reading checkpoints: tensors and builtins only, and without Lightning."""
+
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from gravibert.errors import InputError, require
+from gravibert.settings import Flow, Inception, Matched, Model, Observing, Protocol
+from gravibert.storage.files import check_stamp
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    settings: dict[str, Any]  # as in the run's config.yaml
+    task: str
+    model: Model
+    protocol: Protocol
+    flow: Flow | None
+    observing: Observing | None
+    content: dict[str, Any]
+
+    def weights(self, prefix: str = "") -> dict[str, Tensor]:
+        """The state of the network, or of its submodule `prefix`."""
+        prefix = f"network.{prefix}"
+        state = self.content["state_dict"]
+        return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
+
+    def restore(self, module: torch.nn.Module, prefix: str = "") -> None:
+        try:
+            module.load_state_dict(self.weights(prefix))
+        except RuntimeError:
+            raise InputError(f"the weights in {self.path} do not fit the model that it describes") from None
+
+
+def read_checkpoint(path: str | Path) -> Checkpoint:
+    """Read a checkpoint file, or the best checkpoint of a run folder."""
+    path = Path(path).expanduser()
+    path = path / "best.ckpt" if path.is_dir() else path
+    require(path.is_file(), f"there is no checkpoint {path}")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            require(not archive.testzip(), "torch does not look at the checksums")
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except Exception:  # what torch raises depends on the bytes it meets
+        raise InputError(f"{path} is damaged, or not a gravibert checkpoint") from None
+    check_stamp(content if isinstance(content, dict) else {}, path, "checkpoint")
+    try:
+        settings = content["settings"]
+        model = dict(settings["model"])
+        model |= {
+            name: _section(kind, model[name])
+            for name, kind in (("inception", Inception), ("matched", Matched))
+        }
+        flow, observing = _section(Flow, settings.get("flow")), _section(Observing, settings.get("observing"))
+        return Checkpoint(
+            path,
+            settings,
+            settings["task"],
+            Model(**model),
+            Protocol(**settings["protocol"]),
+            flow,
+            observing,
+            content,
+        )
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} holds settings that gravibert cannot use: {error}") from None
+
+
+def _section(kind: type[T], values: dict[str, Any] | None) -> T | None:
+    return None if values is None else kind(**values)
+
+
+def require_regression(checkpoint: Checkpoint) -> None:
+    task, path = checkpoint.task, checkpoint.path
+    require(
+        task != "posterior", f"{path} is a posterior network; give it to gravibert.predict as checkpoint="
+    )
+    require(
+        task == "regress",
+        f"{path} is only pretrained, and predicts nothing; fine-tune it with pretrained=FILE",
+    )
