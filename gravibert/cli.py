@@ -5,7 +5,8 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import is_dataclass
+from dataclasses import asdict, field, is_dataclass, make_dataclass
+from functools import partial
 from typing import Any, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import hydra
@@ -19,7 +20,7 @@ from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from gravibert.errors import GravibertError, InputError, suggest
-from gravibert.settings.presets import CONF
+from gravibert.settings.presets import CONF, with_extra
 
 T = TypeVar("T")
 
@@ -31,19 +32,20 @@ log = logging.getLogger("gravibert")
 def command(name: str, schema: type[T], run: Callable[[T], object]) -> None:
     """Call `run` with the settings of `conf/<name>.yaml` and the command line, once for each job.
 
-    The YAML file lists `<name>_schema` and `command` among its defaults.
+    The YAML file lists `<name>_schema` and `command` among its defaults. What `run` returns goes to Hydra's
+    sweeper.
     """
-    ConfigStore.instance().store(name=f"{name}_schema", node=schema)
+    ConfigStore.instance().store(name=f"{name}_schema", node=_opened(schema))
     os.environ["HYDRA_FULL_ERROR"] = "1"  # Hydra then hands its errors on
 
     @hydra.main(config_path=str(CONF), config_name=name, version_base="1.3")
-    def job(config: DictConfig) -> None:
+    def job(config: DictConfig) -> object:
         del sys.argv[1:]  # importing bilby parses them
         sweep = HydraConfig.get().mode == RunMode.MULTIRUN
         if sweep and config.get("run_dir"):  # the jobs cannot share one folder, so each gets its own inside
             config.runs_dir, config.run_dir = config.run_dir, None
         try:
-            run(typed(config, schema))
+            return run(typed(config, schema))
         except (GravibertError, OSError) as error:
             if not sweep:
                 sys.exit(f"error: {_one_line(error)}")
@@ -65,7 +67,7 @@ def command(name: str, schema: type[T], run: Callable[[T], object]) -> None:
 
 def compose(name: str, schema: type[T], *overrides: str) -> T:
     """The settings that a command makes of these overrides, for a script or a notebook."""
-    ConfigStore.instance().store(name=f"{name}_schema", node=schema)
+    ConfigStore.instance().store(name=f"{name}_schema", node=_opened(schema))
     try:
         with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
             config = hydra.compose(name, _bracketed(overrides, schema), return_hydra_config=True)
@@ -83,10 +85,35 @@ def overrides() -> list[str]:
 def typed(config: DictConfig | dict[str, Any], schema: type[T]) -> T:
     """An instance of the dataclass `schema`. Keys that it lacks are refused, even those added with `+`."""
     try:
-        plain = OmegaConf.to_container(OmegaConf.create(config), resolve=True)
+        plain = cast(dict[str, Any], OmegaConf.to_container(OmegaConf.create(config), resolve=True))
+        for name, kind in _open_sections(schema).items():
+            if isinstance(plain.get(name), dict):
+                plain[name] = with_extra(kind, plain[name])
         return cast(T, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), plain)))
     except OmegaConfBaseException as error:
         raise InputError(_one_line(error)) from None
+
+
+def _open_sections(schema: type) -> dict[str, type]:
+    """The sections that take further keys, such as `trainer`, which passes them on to Lightning."""
+    return {
+        name: hint
+        for name, hint in get_type_hints(schema).items()
+        if "extra" in getattr(hint, "__dataclass_fields__", ())
+    }
+
+
+def _opened(schema: type) -> type:
+    """The schema with its open sections as plain dicts, so that Hydra lets a YAML file add keys to them."""
+
+    def defaults(kind: type) -> dict[str, Any]:
+        return {key: value for key, value in asdict(kind()).items() if key != "extra"}
+
+    sections = [
+        (name, dict[str, Any], field(default_factory=partial(defaults, kind)))
+        for name, kind in _open_sections(schema).items()
+    ]
+    return make_dataclass(schema.__name__, sections, bases=(schema,)) if sections else schema
 
 
 def _bracketed(arguments: Sequence[str], schema: type) -> list[str]:
@@ -133,6 +160,12 @@ def _one_line(error: BaseException) -> str:
     if cause is None or not cause.full_key:
         return " ".join(str(error).split())
     if isinstance(cause, KeyError | AttributeError):
-        known = getattr(cause.object_type, "__dataclass_fields__", ())
+        known = getattr(cause.object_type, "__dataclass_fields__", None)
+        if known is None:  # an open section
+            hint = (
+                suggest(str(cause.key), map(str, cause.parent_node or ()))
+                or f"; to add it, write +{cause.full_key}"
+            )
+            return f"there is no setting '{cause.full_key}'{hint}"
         return f"there is no setting '{cause.full_key}'{suggest(str(cause.key), known)}"
     return f"{cause.full_key}: {str(cause).splitlines()[0]}"

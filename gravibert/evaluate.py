@@ -5,6 +5,7 @@ from gravibert.settings import Evaluate
 
 
 def run(settings: Evaluate) -> None:
+    """Score the checkpoint, and print the scores."""
     from gravibert.report.run import show
     from gravibert.training.evaluation import evaluate
 

@@ -6,11 +6,13 @@ from gravibert.settings import Train
 
 
 def run(settings: Train) -> None:
+    """Simulate the waveforms that a training run with these settings needs, and print their folder."""
     from gravibert.data.corpus import PARTS
     from gravibert.data.signals import Dataset
     from gravibert.training.simulation import simulate
 
     require(settings.observing is None, "protocol=lvk is simulated during training, and has no cache to fill")
+    require(settings.dataset is None, "a data set of your own has no cache to fill")
     print(f"Waveforms: {simulate(Dataset(settings), PARTS, settings.floor).resolve()}")
 
 

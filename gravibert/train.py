@@ -4,11 +4,17 @@ from gravibert.cli import command, overrides
 from gravibert.settings import Train
 
 
-def run(settings: Train) -> None:
-    from gravibert.report.run import show
+def run(settings: Train) -> float | None:
+    """Train, print the test scores, and return the validation `metric`, which a Hydra sweeper optimises."""
+    from gravibert.report.run import best_validation, show
     from gravibert.training.fit import train
+    from gravibert.training.trainer import cluster_of
 
-    show(train(settings, overrides()))
+    folder = train(settings, overrides())
+    if cluster_of(settings).node_rank() > 0:
+        return None
+    show(folder)
+    return best_validation(folder, settings.metric)
 
 
 if __name__ == "__main__":

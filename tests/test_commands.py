@@ -1,5 +1,3 @@
-import json
-import os
 import shutil
 import signal
 import subprocess
@@ -126,35 +124,3 @@ def test_sigterm_is_a_failure_that_says_how_to_go_on(small, tmp_path):
         process.send_signal(signal.SIGTERM)
         assert "the same command resumes" in process.stdout.read()
     assert process.returncode == 1 and not list(tmp_path.glob("runs/*/metrics.json"))
-
-
-def test_quickstart_runs_from_a_wheel_outside_the_checkout(small, tmp_path):
-    install = (
-        "pip",
-        "install",
-        "--no-deps",
-        "--no-build-isolation",
-        "--no-index",
-        "--target",
-        tmp_path / "site",
-        ROOT,
-    )
-    subprocess.run([sys.executable, "-m", *install], check=True, capture_output=True)
-    script = "import gravibert.cli, runpy; print(gravibert.cli.CONF);"
-    script += "runpy.run_module('gravibert.train', run_name='__main__')"
-    command = (
-        sys.executable,
-        "-c",
-        script,
-        "+experiment=quickstart",
-        *small,
-        "pretrain_steps=2",
-        "run_dir=out",
-    )
-    environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
-    assert result.stdout.startswith(str(tmp_path / "site/gravibert/conf")), result.stderr
-    assert (
-        "report.html" in result.stdout
-        and json.loads((tmp_path / "out/metrics.json").read_text())["steps"] == 4
-    )

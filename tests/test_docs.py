@@ -1,6 +1,7 @@
 """Every command and example in the docs and in `--help` runs, on small settings, in one process."""
 
 import json
+import os
 import re
 import shlex
 import shutil
@@ -17,7 +18,11 @@ from tests.strain import merger_in_white_noise
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
-TEXT = "\n".join(path.read_text("utf-8") for path in [*PAGES, *sorted(ROOT.glob("conf/*.yaml"))])
+TEXT = "\n".join(
+    path.read_text("utf-8")
+    for path in [*PAGES, *sorted(ROOT.glob("conf/*.yaml"))]
+    if path.stem != "extending"
+)  # which has its own test
 
 RUNNER = """
 import json, runpy, sys
@@ -50,12 +55,18 @@ def examples(*pages):
     return re.findall(r"(?s)```python\n(.*?)```", text)
 
 
-def run(steps, folder):
+def run(steps, folder, **environment):
     done = subprocess.run(
-        [sys.executable, "-c", RUNNER], input=json.dumps(steps), cwd=folder, capture_output=True, text=True
+        [sys.executable, "-c", RUNNER],
+        input=json.dumps(steps),
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
     )
     assert done.returncode == 0, done.stdout[-1500:] + done.stderr[-3000:]
     assert done.stdout.count("Running ") == len(steps) > 5
+    return done.stdout
 
 
 def test_training(small, trained, cache_dir, tmp_path):

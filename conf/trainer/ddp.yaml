@@ -1,2 +1,2 @@
-# Data-parallel over the devices of one machine. optim.batch_size is the total.
+# Data-parallel over the devices of one machine, or with +trainer.num_nodes of several. optim.batch_size is the total.
 devices: 2

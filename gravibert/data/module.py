@@ -66,6 +66,15 @@ class FixedBatches(torch.utils.data.Dataset):
 
 
 class StrainDataModule(LightningDataModule):
+    """A data set's training and validation batches.
+
+    Args:
+        dataset: The signals.
+        batch_size: The signals in a batch, over all processes.
+        seed: Of their order, and of fresh noise.
+        workers: The processes that make batches; `None` is none on a CPU, and up to 8 beside a GPU.
+    """
+
     def __init__(self, dataset: Corpus, batch_size: int, seed: int = 0, workers: int | None = None) -> None:
         super().__init__()
         self.dataset, self.batch_size, self.seed, self.workers = dataset, batch_size, seed, workers
@@ -78,8 +87,10 @@ class StrainDataModule(LightningDataModule):
         batches = TrainingBatches(
             self.dataset.open("train"), self.batch_size, self.seed, fresh, *self._share()
         )
-        if self.trainer is None or self.trainer.max_epochs == -1:
-            return self._loader(batches, _Steps(self.trainer))
+        if self.trainer is None:
+            return self._loader(batches, count())
+        if getattr(self.trainer, "overfit_batches", 0):  # the same signals in the same noise, in every epoch
+            return self._loader(FixedBatches(batches.signals, self.batch_size, *self._share()))
         return self._loader(batches, _Epoch(self.trainer, batches.per_epoch))
 
     def val_dataloader(self) -> DataLoader:
@@ -90,7 +101,7 @@ class StrainDataModule(LightningDataModule):
 
     def _loader(self, batches: torch.utils.data.Dataset, steps: Iterable[int] | None = None) -> DataLoader:
         gpu = self.trainer is not None and self.trainer.strategy.root_device.type == "cuda"
-        spare_cores = min(8, cpu_count() // self._share()[1] - 1) if gpu else 0
+        spare_cores = min(8, cpu_count() // self.trainer.num_devices - 1) if self.trainer and gpu else 0
         workers = max(spare_cores if self.workers is None else self.workers, 0)
         return DataLoader(
             batches,
@@ -103,28 +114,15 @@ class StrainDataModule(LightningDataModule):
         )
 
 
-class _Steps:
-    """A sampler without end: the schedule decides when to stop. It goes on from the trainer's last batch."""
-
-    def __init__(self, trainer: Trainer | None) -> None:
-        self.trainer = trainer
-
-    def __iter__(self) -> Iterator[int]:
-        if self.trainer is None:
-            return count()
-        batches: Any = self.trainer.fit_loop.epoch_loop.batch_progress.total
-        return count(batches.processed)  # not `global_step`, which lags where gradients accumulate
-
-
-class _Epoch(_Steps):
-    """The next so many steps, for a trainer that counts epochs."""
+class _Epoch:
+    """The sampler of one epoch: the numbers of the next so many steps, after the trainer's last."""
 
     def __init__(self, trainer: Trainer, steps: int) -> None:
-        super().__init__(trainer)
-        self.steps = steps
+        self.trainer, self.steps = trainer, steps
 
     def __len__(self) -> int:
         return self.steps
 
     def __iter__(self) -> Iterator[int]:
-        return islice(super().__iter__(), self.steps)
+        batches: Any = self.trainer.fit_loop.epoch_loop.batch_progress.total
+        return islice(count(batches.processed), self.steps)  # `global_step` lags where gradients accumulate

@@ -1,20 +1,30 @@
 """Clean waveforms as a detector sees them: scaled to an SNR, shifted, and in noise."""
 
+import logging
 import math
+import time
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gravibert.data.cache.population import chi_eff
-from gravibert.data.cache.store import Store, Waveforms
-from gravibert.data.corpus import PARTS, SIZES, Batch, Corpus, Examples, Part, Rows
+from gravibert.console import duration
+from gravibert.data.cache.placement import place
+from gravibert.data.cache.population import chi_eff, split
+from gravibert.data.cache.store import Store, Waveforms, worker_count
+from gravibert.data.corpus import PARTS, Batch, Corpus, Examples, Part, Rows
 from gravibert.errors import require
 from gravibert.physics import noise
 from gravibert.physics.curves import curve_name, find_curve, read_curve
-from gravibert.physics.waveforms import approximant_key
-from gravibert.settings import Data
+from gravibert.physics.waveforms import Binary, approximant_key, lal_name
+from gravibert.settings import Data, Protocol
 from gravibert.storage.files import file_digest
+
+log = logging.getLogger(__name__)
 
 _CHUNK = 64  # signals that stay in a CPU's cache
 
@@ -46,6 +56,15 @@ class Signals(Part):
         return Examples(
             self.clean(rows), torch.from_numpy(self.waveforms.lengths[rows]), self.parameters[rows]
         )
+
+    def example(self) -> dict[str, np.ndarray]:
+        """The first signal, raw and whitened below 512 Hz, with and without its noise."""
+        first = np.arange(1)
+        raw = torch.cat([self.batch(first).strain, self.signal(first)])
+        white = noise.white_series(noise.whiten(raw, self.whitening * (self.frequencies <= 512)))
+        names = "strain", "signal", "white_strain", "white_signal"
+        times = np.arange(self.protocol.samples) / self.protocol.sample_rate
+        return {"time": times} | dict(zip(names, torch.cat([raw, white]).numpy(), strict=True))
 
     def clean(self, rows: Rows) -> Tensor:
         """The signals at their distances, with no noise and no shift."""
@@ -94,14 +113,19 @@ class Signals(Part):
 
 
 class Dataset(Corpus):
-    """Waveforms seen through one detector at one SNR."""
+    """Simulated waveforms, seen through one detector at one SNR.
+
+    Args:
+        settings: The detector, approximant, protocol, SNR and sizes, and where the waveforms are cached.
+    """
 
     def __init__(self, settings: Data) -> None:
         require(
             settings.observing is None,
             "protocol=lvk is a network of detectors; use gravibert.data.lvk.observations.Observations",
         )
-        self.settings, protocol = settings, settings.protocol
+        super().__init__(settings)
+        protocol = settings.protocol
         self.curve = read_curve(find_curve(settings.detector))
         self.detector, self.curve_digest = curve_name(self.curve.path), file_digest(self.curve.path)
         self.approximant = approximant_key(settings.approximant)
@@ -109,8 +133,17 @@ class Dataset(Corpus):
             self.curve, protocol.sample_rate, protocol.samples, protocol.highpass
         )
         self.store = Store(settings.cache_dir, settings.approximant, protocol)
-        self.counts = {part: self._count(part) for part in PARTS}
+        self.counts = {part: self.count(part, len(self.store.parts[part])) for part in PARTS}
         self._opened: dict[str, Signals] = {}
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        inputs = {"detector": self.curve_digest}
+        return {"detector": self.detector, "approximant": self.approximant, "inputs": inputs}
+
+    @property
+    def words(self) -> list[str]:
+        return [self.protocol.name, Path(self.detector).stem, self.approximant, f"snr{self.settings.snr:g}"]
 
     def simulate(self, *parts: str) -> None:
         self.store.fill({part: self.counts[part] for part in parts or PARTS}, self.settings.workers)
@@ -126,11 +159,41 @@ class Dataset(Corpus):
         strain = 1e-22 * torch.randn(count, self.settings.protocol.samples)
         return Batch(strain, torch.zeros(count, 4), 0, strain)
 
-    def _count(self, part: str) -> int:
-        name, available = SIZES[part], len(self.store.parts[part])
-        wanted = self._wanted(part) or available
-        require(  # the paper's 80k and 10k are round figures for the whole part
-            wanted <= 1.03 * available,
-            f"{name}={getattr(self.settings, name)}, but the {part} part has only {available:,} signals",
+    def announce(self, parts: Sequence[str], whole: Sequence[str] = ()) -> None:
+        """Log how long the missing waveforms will take. An approximant that cannot make them fails here."""
+        store, needed = self.store, self.needed(parts, whole)
+        if not (shards := store.missing(needed)):
+            return
+        store.probe(needed)
+        name, sample, start = lal_name(store.approximant), shards[0].binaries[:8], time.perf_counter()
+        for row in sample:
+            place(name, Binary(*row), store.protocol)
+        count = sum(len(shard.binaries) for shard in shards)
+        seconds = (time.perf_counter() - start) / len(sample) * count / worker_count(self.settings.workers)
+        gigabytes = store.missing_bytes(needed) / 1e9
+        log.info(
+            "Simulation: %s waveforms, about %s and %.2g GB of disk",
+            f"{count:,}",
+            duration(seconds),
+            gigabytes,
         )
-        return min(wanted, available)
+
+    def needed(self, parts: Sequence[str], whole: Sequence[str] = ()) -> dict[str, int]:
+        """The number of waveforms in each of these parts, and in the parts that are wanted whole."""
+        return {part: self.counts[part] for part in parts} | {
+            part: len(self.store.parts[part]) for part in whole
+        }
+
+    def prepare(self) -> None:
+        self.simulate()
+        for part in PARTS:
+            self.open(part)
+
+    def check_unseen(self, source: Path, trained: dict[str, Any], protocol: Protocol) -> None:
+        """Another grid or seed makes another split, whose test part may hold the checkpoint's binaries."""
+        if protocol != self.protocol and "dataset" not in trained:
+            tested = {row.tobytes() for row in self.store.parts["test"]}
+            require(
+                tested.isdisjoint(row.tobytes() for row in split(protocol)["train"]),
+                f"{source} was trained on points of this test set; keep its protocol's grid and seed",
+            )

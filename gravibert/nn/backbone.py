@@ -13,9 +13,13 @@ from gravibert.nn.frontends.inception import InceptionExtractor
 from gravibert.nn.frontends.matched import MatchedFilters
 from gravibert.physics.padding import unpadded_lengths
 from gravibert.settings import Model, Protocol
+from gravibert.settings.components import construct
 
 
 def front_end(model: Model, protocol: Protocol) -> FrontEnd:
+    """The front end that the model's settings describe, for windows of this protocol."""
+    if model.front_end:
+        return construct("model.front_end", model.front_end, FrontEnd, protocol)
     if model.matched is not None:
         filters = CoincidentFilters if protocol.name == "lvk" else MatchedFilters
         return filters(model.matched, protocol, model.width)
@@ -32,6 +36,13 @@ def hidden_layers(model: Model) -> tuple[nn.Sequential, int]:
 
 
 class Backbone(nn.Module):
+    """Turns strain `(n, samples)` into one vector `(n, model.width)` for each window.
+
+    Args:
+        model: The front end and the transformer's sizes.
+        protocol: The length and sample rate of a window, and whether it is padded.
+    """
+
     def __init__(self, model: Model, protocol: Protocol) -> None:
         super().__init__()
         self.padded, self.samples = protocol.padded, protocol.samples

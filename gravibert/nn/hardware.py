@@ -17,6 +17,8 @@ def choose_device(name: str = "auto") -> torch.device:
 
 def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
     """The context that a network runs in."""
+    if precision == "16-mixed":
+        return torch.autocast(device.type, torch.float16)
     return torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(device, precision))
 
 
@@ -47,4 +49,5 @@ def describe(device: torch.device, precision: str = "auto") -> str:
     """The hardware, as it should stand beside a timing."""
     cpu = f"{torch.cpu.get_capabilities()['cpu_name']}, {torch.get_num_threads()} thread(s)"
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else cpu
-    return f"{name}, {'bfloat16' if uses_bf16(device, precision) else 'float32'}"
+    wide = "float16" if precision == "16-mixed" else "float32"
+    return f"{name}, {'bfloat16' if uses_bf16(device, precision) else wide}"

@@ -13,6 +13,7 @@ _MAX_POINTS = 5000
 
 
 def loss_curves(history: Sequence[Mapping[str, float]]) -> Figure:
+    """The training and the validation loss at each validation."""
     figure, rows = Figure((10, 3), layout="constrained"), pd.DataFrame(history)
     axes = figure.subplots()
     axes.plot(rows["step"], rows["train/loss"], ".-", color=GREY, label="training, mean since the last point")
@@ -27,8 +28,9 @@ def loss_curves(history: Sequence[Mapping[str, float]]) -> Figure:
 
 
 def true_against_predicted(predictions: Predictions) -> Figure:
-    figure = Figure((11, 3), layout="constrained")
-    for axes, name in zip(figure.subplots(1, predictions.truth.shape[1]), predictions.truth, strict=True):
+    """A scatter plot for each parameter, with the line on which a perfect model's answers lie."""
+    figure = _panels(predictions.truth.shape[1], height=3)
+    for axes, name in zip(figure.axes, predictions.truth, strict=True):
         truth, estimate = predictions.truth[name][:_MAX_POINTS], predictions.estimate[name][:_MAX_POINTS]
         axes.scatter(truth, estimate, s=4, color=BLUE, alpha=min(1, 20 / len(truth) ** 0.5), linewidths=0)
         axes.axline((truth.mean(), truth.mean()), slope=1, color=ORANGE, linewidth=1)
@@ -40,8 +42,9 @@ def true_against_predicted(predictions: Predictions) -> Figure:
 
 
 def residuals(predictions: Predictions) -> Figure:
-    figure = Figure((11, 2.6), layout="constrained")
-    for axes, name in zip(figure.subplots(1, predictions.truth.shape[1]), predictions.truth, strict=True):
+    """A histogram of the errors for each parameter."""
+    figure = _panels(predictions.truth.shape[1], height=2.6)
+    for axes, name in zip(figure.axes, predictions.truth, strict=True):
         axes.hist(predictions.estimate[name] - predictions.truth[name], bins=50, color=BLUE)
         axes.axvline(0, color=ORANGE, linewidth=1)
         axes.set_title(LABELS.get(name, name), fontsize=10)
@@ -51,7 +54,18 @@ def residuals(predictions: Predictions) -> Figure:
     return figure
 
 
+def _panels(count: int, height: float) -> Figure:
+    """So many axes, in rows of up to five that are each `height` inches high."""
+    columns = min(max(count, 3), 5)
+    rows = -(-count // columns)
+    figure = Figure((11, height * rows), layout="constrained")
+    for index in range(count):
+        figure.add_subplot(rows, columns, index + 1)
+    return figure
+
+
 def example_signal(example: pd.DataFrame) -> Figure:
+    """One signal with and without its noise, raw and whitened."""
     figure = Figure((11, 4), layout="constrained")
     raw, white = figure.subplots(2, sharex=True)
     for axes, prefix, label in (raw, "", "strain"), (white, "white_", "whitened, below 512 Hz"):

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from gravibert.console import duration, print_table
+from gravibert.errors import require
 from gravibert.physics.parameters import UNITS
 from gravibert.report import figures
 from gravibert.report.calibration import pp_figure
@@ -24,10 +25,13 @@ _KINDS = {
 
 
 def read_metrics(folder: Path) -> dict[str, Any]:
+    """The `metrics.json` of a finished run."""
     return read_stamped(folder / "metrics.json", "metrics")
 
 
 def write_report(path: Path, metrics: dict[str, Any], predictions: Predictions) -> None:
+    """Write a run's scores, figures and settings as one HTML page."""
+    predicted = not predictions.truth.empty
     write_page(
         path,
         "run.html",
@@ -37,8 +41,8 @@ def write_report(path: Path, metrics: dict[str, Any], predictions: Predictions) 
         table=table(metrics["test"]),
         calibrated=any(column.endswith("_lower90") for column in predictions.estimate),
         curves=figures.loss_curves(metrics["history"]) if metrics["history"] else None,
-        scatter=figures.true_against_predicted(predictions),
-        residuals=figures.residuals(predictions),
+        scatter=figures.true_against_predicted(predictions) if predicted else None,
+        residuals=figures.residuals(predictions) if predicted else None,
         example=None if predictions.example.empty else figures.example_signal(predictions.example),
         pp=None if predictions.ranks.empty else pp_figure(predictions.ranks),
         settings=yaml.safe_dump(metrics["settings"], sort_keys=False),
@@ -54,13 +58,29 @@ def show(folder: Path) -> None:
     print(f"Report: {(folder / 'report.html').resolve()}")
 
 
+def best_validation(folder: Path, metric: str) -> float | None:
+    """A validation metric of a finished run, at the step of `best.ckpt`. None if it was never validated."""
+    metrics = read_metrics(folder)
+    for row in metrics["history"]:
+        if row["step"] == metrics["best_step"]:
+            require(metric in row, f"this run has no metric '{metric}'; it has {', '.join(row)}")
+            return row[metric]
+    return None
+
+
 def _units(metrics: dict[str, Any]) -> str:
-    return "" if "loss" in metrics["test"] else UNITS
+    return (
+        UNITS
+        if "luminosity_distance" in metrics["test"].get("mae", ()) and "dataset" not in metrics["settings"]
+        else ""
+    )
 
 
 def _title(metrics: dict[str, Any]) -> str:
     settings = metrics["settings"]
-    kind = _KINDS[settings.get("task")]
+    kind = _KINDS.get(settings.get("task")) or settings["task"].rpartition(".")[2]
+    if dataset := settings.get("dataset"):
+        return f"{kind}: {Path(dataset).name if isinstance(dataset, str) else dataset['_target_']}"
     if observing := settings.get("observing"):
         source = "real strain" if observing["strain_dir"] else settings["approximant"]
         return f"{kind}: {source} in LIGO and Virgo"

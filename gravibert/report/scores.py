@@ -9,9 +9,13 @@ import torch
 from gravibert.physics.parameters import LEVELS
 from gravibert.report.metrics import accuracy
 from gravibert.report.predictions import Predictions
+from gravibert.storage.folder import flatten
 
 
 def scores(predictions: Predictions) -> dict[str, Any]:
+    """Each parameter's MAE, R² and bias, with the coverage and the floor where those are known."""
+    if predictions.truth.empty:
+        return {}
     truth, estimate = predictions.truth, predictions.estimate[predictions.truth.columns]
     errors = accuracy(torch.tensor(estimate.to_numpy()), torch.tensor(truth.to_numpy()))
     columns = {kind: pd.Series(values, truth.columns) for kind, values in errors.items()}
@@ -67,7 +71,11 @@ def number(value: float) -> str:
 
 
 def table(test: dict[str, Any]) -> list[list[str]]:
-    """A header, then a row for each parameter."""
+    """A header, then a row for each parameter; or, without predictions, for each of the task's own scores."""
+    if "mae" not in test:
+        values = flatten(test, "/").items()
+        rows = [[name, number(each) if isinstance(each, float) else str(each)] for name, each in values]
+        return [["Score", "Value"], *rows]
     columns = {"MAE": ("mae", number), "R²": ("r2", "{:.3f}".format)}
     columns |= {f"In {level}%": (f"coverage_{level}", "{:.1%}".format) for level in LEVELS}
     columns |= {"Floor": ("floor", number), "MAE / floor": ("floor_ratio", "{:.3f}".format)}

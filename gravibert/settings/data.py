@@ -2,16 +2,23 @@
 
 import re
 from dataclasses import asdict, dataclass, field, fields
+from pathlib import Path
+from typing import Any
 
 from gravibert.errors import require
-from gravibert.physics.parameters import BOUNDS
+from gravibert.physics.parameters import BOUNDS, PARAMETERS
 from gravibert.settings.checks import one_of, positive
+from gravibert.settings.components import component
+from gravibert.settings.digests import later
 from gravibert.settings.presets import apply_presets
 
 MAX_WAVEFORMS = 10_000_000
 MAX_BINARIES = 2_000_000  # under protocol=lvk, which holds them in memory
-MAX_SAMPLES, MAX_RATE, MAX_SECONDS = 262_144, 65_536, 128
+MAX_SAMPLES = 262_144  # in a window
+MAX_RATE = 65_536  # samples a second
+MAX_SECONDS = 128  # of a window
 MAX_SNR = 1_000_000
+HDF5_SUFFIXES = ".h5", ".hdf5", ".hdf"
 
 
 def lvk_ranges() -> dict[str, float]:
@@ -131,9 +138,25 @@ class Observing:
 
 @dataclass
 class Data:
-    """A data set. `detector`, `approximant` and `protocol` also take the names of the command line."""
+    """A data set. `detector`, `approximant` and `protocol` also take the names of the command line.
 
-    detector: str = "ET_B"  # a noise curve's name or file
+    Attributes:
+        detector: A noise curve's name or file.
+        approximant: The waveform model, by its name in LAL.
+        protocol: Which binaries there are, and how each is placed in its window.
+        snr: The optimal SNR to which every signal is scaled.
+        size: How many training signals to use: a number such as 300 or 20k, or `all`.
+        val_size: The same for validation.
+        test_size: The same for the test.
+        noise: `fresh` draws new noise at every step; `fixed` keeps one draw for each signal.
+        observing: The detector network, under `protocol=lvk`.
+        cache_dir: Where simulated waveforms are kept.
+        workers: The processes that simulate; `None` is one for each core.
+        dataset: In place of simulations: a labelled HDF5 file, or a subclass of `Corpus` and its arguments.
+        targets: The arrays of that file, or the columns of that class's parameters, that are to be learned.
+    """
+
+    detector: str = "ET_B"
     approximant: str = "SEOBNRv4"
     protocol: Protocol = field(default_factory=Protocol)
     snr: float = 10.0
@@ -141,9 +164,11 @@ class Data:
     val_size: str = "all"
     test_size: str = "all"
     noise: str = "fresh"
-    observing: Observing | None = None
+    observing: Observing | None = later()
     cache_dir: str = "cache"
-    workers: int | None = None  # processes that simulate; None: one a core
+    workers: int | None = None
+    dataset: Any = later()
+    targets: list[str] = later([])
 
     def __post_init__(self) -> None:
         apply_presets(self, "detector", "approximant", "protocol")
@@ -156,6 +181,32 @@ class Data:
         )
         for name in "size", "val_size", "test_size":
             parse_count(name, getattr(self, name))
+        self.dataset = str(self.dataset) if self.labelled else component("dataset", self.dataset)
+        require(not (self.dataset and self.observing), "give dataset or protocol=lvk, not both")
+        require(self.dataset or not self.targets, "targets go with dataset=FILE or a class of your own")
+        require(len(set(self.targets)) == len(self.targets), f"targets names one twice: {self.targets}")
+
+    @property
+    def labelled(self) -> bool:
+        """Whether `dataset` names a file, and not a class."""
+        if not isinstance(self.dataset, str | Path):
+            return False
+        path = Path(self.dataset).expanduser()
+        return path.suffix.lower() in HDF5_SUFFIXES or len(path.parts) > 1 or path.is_file()
+
+    @property
+    def one_detector(self) -> bool:
+        """Whether the data are gravibert's simulations of one ideal detector."""
+        return self.observing is None and self.dataset is None
+
+    @property
+    def target_names(self) -> list[str]:
+        """What a regression predicts, in the order of a batch's `parameters`."""
+        return self.targets or list(PARAMETERS)
+
+    def limited(self, part: str, count: int) -> int:
+        """How many of a part's `count` signals are used. Lightning's debugging flags lower it."""
+        return count
 
     @property
     def needs_clean(self) -> bool:

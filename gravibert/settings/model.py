@@ -1,9 +1,12 @@
 """The settings of a network."""
 
 from dataclasses import dataclass, field, fields
+from typing import Any
 
 from gravibert.errors import require
 from gravibert.settings.checks import positive
+from gravibert.settings.components import component
+from gravibert.settings.digests import later
 
 MAX_SIZE = 65_536  # of a layer's channels, or of a kernel
 MAX_FLOW_SIZE = 1024
@@ -57,7 +60,22 @@ class Matched:
 
 @dataclass
 class Model:
-    """One front end, the transformer and the head."""
+    """One front end, the transformer and the head.
+
+    Attributes:
+        name: What runs and reports call the model.
+        inception: The paper's convolutional front end.
+        matched: A front end of matched filters, in its place.
+        width: The length of a token.
+        layers: The number of transformer layers.
+        heads: The number of attention heads in each.
+        feedforward: The hidden width of each layer's feed-forward block.
+        norm_first: Whether layer normalisation comes before each block, and not after it.
+        dropout: The share of activations that dropout sets to zero.
+        head_widths: The hidden layers between the transformer and the output.
+        quantiles: Predict the median and intervals by the pinball loss, and not the mean by squared error.
+        front_end: A subclass of `FrontEnd` and its arguments. It replaces `inception` and `matched`.
+    """
 
     name: str = "paper"
     inception: Inception | None = None
@@ -69,13 +87,19 @@ class Model:
     norm_first: bool = False
     dropout: float = 0.1
     head_widths: list[int] = field(default_factory=lambda: [256, 64])
-    quantiles: bool = False  # predict the median and intervals with the pinball loss, not the mean with MSE
+    quantiles: bool = False
+    front_end: Any = later()
 
     def __post_init__(self) -> None:
         positive(self, "model.", "width heads feedforward head_widths", MAX_SIZE)
         positive(self, "model.", "layers", MAX_DEPTH)
-        require(
-            (self.inception is None) != (self.matched is None), "a model has inception or matched, not both"
-        )
+        self.front_end = component("model.front_end", self.front_end)
+        if self.front_end:
+            self.inception = self.matched = None
+        else:
+            require(
+                (self.inception is None) != (self.matched is None),
+                "a model has inception or matched, not both",
+            )
         require(self.width % (2 * self.heads) == 0, "model.width must be an even multiple of model.heads")
         require(0 <= self.dropout < 1, "model.dropout must be in [0, 1)")

@@ -1,6 +1,6 @@
 """The names of `conf/`, such as `detector="lv"` or `model="fast"`, for settings that Hydra did not make."""
 
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any, get_args, get_type_hints
 
@@ -32,6 +32,15 @@ def apply_presets(settings: object, *groups: str) -> None:
                 setattr(settings, key, _typed(value, _plain(types[key])))
 
 
+def with_extra(kind: type, values: dict[str, Any]) -> dict[str, Any]:
+    """For a dataclass with a field `extra`: these values, with those that it has no field for put there."""
+    known = {each.name for each in fields(kind)}
+    if "extra" not in known:
+        return values
+    extra = values.get("extra", {}) | {key: value for key, value in values.items() if key not in known}
+    return {key: value for key, value in values.items() if key in known} | {"extra": extra}
+
+
 def _plain(annotation: Any) -> Any:
     """`T`, of `T` or of `T | None`."""
     return get_args(annotation)[0] if type(None) in get_args(annotation) else annotation
@@ -43,5 +52,7 @@ def _typed(value: Any, kind: Any) -> Any:
         return None
     if isinstance(kind, type) and is_dataclass(kind):
         types = get_type_hints(kind)
-        return kind(**{key: _typed(each, _plain(types[key])) for key, each in value.items()})
+        return kind(
+            **{key: _typed(each, _plain(types[key])) for key, each in with_extra(kind, value).items()}
+        )
     return float(value) if kind is float else value

@@ -1,14 +1,14 @@
 """What a run records of its settings."""
 
-from dataclasses import asdict
 from typing import Any
 
 from gravibert.physics.parameters import BOUNDS
 from gravibert.settings.data import Protocol, lvk_ranges
+from gravibert.settings.digests import recorded
 from gravibert.settings.training import Trainer
 
 #: Where and how a run happens. Of these, only what `chosen_hardware` gives enters its record.
-INCIDENTAL = ("run_dir", "runs_dir", "cache_dir", "workers", "trainer", "logger")
+INCIDENTAL = ("run_dir", "runs_dir", "cache_dir", "workers", "trainer", "logger", "metric", "imports")
 
 
 def essential(settings: Any) -> dict[str, Any]:
@@ -33,13 +33,14 @@ def as_first_recorded(settings: Any) -> dict[str, Any]:
 def chosen_hardware(trainer: Trainer) -> dict[str, Any]:
     """The settings of `trainer` that change BatchNorm's statistics, random draws or rounding, where set.
 
+    All arguments for Lightning count among them.
+
     >>> chosen_hardware(Trainer(devices=2, loader_workers=4))
     {'devices': 2}
     """
     values = {name: getattr(trainer, name) for name in ("devices", "precision", "compile", "micro_batch")}
-    return {name: value for name, value in values.items() if value != getattr(Trainer, name)}
+    return {name: value for name, value in values.items() if value != getattr(Trainer, name)} | trainer.extra
 
 
 def _sections(settings: Any) -> dict[str, Any]:
-    absent = [name for name in ("observing", "flow") if getattr(settings, name, None) is None]
-    return {key: value for key, value in asdict(settings).items() if key not in (*INCIDENTAL, *absent)}
+    return {key: value for key, value in recorded(settings).items() if key not in INCIDENTAL}

@@ -2,15 +2,21 @@
 
 from dataclasses import dataclass, field
 from operator import attrgetter
+from typing import Any
 
 from gravibert.errors import require
 from gravibert.settings.checks import one_of, positive
+from gravibert.settings.components import TASKS, component, find_class, task_name
 from gravibert.settings.data import MAX_SAMPLES, Data, Protocol
+from gravibert.settings.digests import later
 from gravibert.settings.model import Flow, Inception, Model
 from gravibert.settings.presets import apply_presets
 
 MAX_PASSES = 10_000  # of MC dropout; the sampling error of a mean is then 1% of the passes' spread
 MAX_PROCESSES = 64  # that train, and that load batches for each of those
+
+#: Lightning's names for a precision, and ours.
+_PRECISIONS = {"32": "float32", "32-true": "float32", "bf16-mixed": "bf16", "16": "16-mixed"}
 
 _INSTEAD = dict.fromkeys(("detector", "snr", "noise"), "; see the observing settings") | {
     "optim.epochs": " beside optim.steps or budget_minutes; set them to null"
@@ -19,7 +25,19 @@ _INSTEAD = dict.fromkeys(("detector", "snr", "noise"), "; see the observing sett
 
 @dataclass
 class Optim:
-    """The optimiser and its schedule: linear warm-up, then a cosine to zero."""
+    """The optimiser and its schedule: linear warm-up, then a cosine to zero.
+
+    Attributes:
+        name: `adamw`, `muon`, or `auto`, which is Muon where the hardware has bfloat16.
+        lr: The highest learning rate.
+        weight_decay: Decoupled weight decay.
+        warmup: The share of the run over which the learning rate rises.
+        clip: The greatest norm of the gradient.
+        batch_size: The signals in a batch, over all devices.
+        epochs: The length of training, in passes over the training signals.
+        steps: Its length in optimiser steps, in place of epochs.
+        validations: How many there are over the whole run; `None` is one for each epoch.
+    """
 
     name: str = "adamw"
     lr: float = 5e-4
@@ -28,8 +46,8 @@ class Optim:
     clip: float = 1.0
     batch_size: int = 250
     epochs: int = 120
-    steps: int | None = None  # in place of epochs
-    validations: int | None = None  # over the whole run; None: one an epoch
+    steps: int | None = None
+    validations: int | None = None
 
     def __post_init__(self) -> None:
         one_of("optim.name", self.name, "adamw", "muon", "auto")
@@ -57,19 +75,36 @@ class Masking:
 
 @dataclass
 class Trainer:
-    """The hardware."""
+    """The hardware, and any further argument of Lightning's `Trainer`.
+
+    Attributes:
+        accelerator: `cpu`, `cuda`, or `auto` for a GPU if there is one.
+        devices: The processes on each node.
+        precision: `float32`, `bf16`, `16-mixed`, or `auto` for bfloat16 where the hardware has it.
+        compile: Use `torch.compile`, which needs a compiler and is slow to start.
+        micro_batch: The signals in one forward pass; `None` is as many as fit in memory.
+        loader_workers: The processes that make batches; `None` is none on a CPU, and up to 8 beside a GPU.
+        checkpoint_seconds: The time between two saves of `last.ckpt`.
+        extra: Arguments for Lightning. On the command line and in YAML they stand beside the others.
+    """
 
     accelerator: str = "auto"
     devices: int = 1
-    precision: str = "auto"  # bf16 where the hardware has it, else float32
-    compile: bool = False  # torch.compile: needs a compiler, and is slow to start
-    micro_batch: int | None = None  # signals a forward pass; None: as many as fit in memory
-    loader_workers: int | None = None  # None: none on a CPU, up to 8 beside a GPU
+    precision: str = "auto"
+    compile: bool = False
+    micro_batch: int | None = None
+    loader_workers: int | None = None
     checkpoint_seconds: float = 20.0
+    extra: dict[str, Any] = later({})
 
     def __post_init__(self) -> None:
+        self.accelerator = "cuda" if self.accelerator == "gpu" else self.accelerator
+        self.precision = _PRECISIONS.get(str(self.precision), self.precision)
+        for name in "num_nodes", "accumulate_grad_batches":
+            value = self.extra.get(name, 1)
+            require(type(value) is int and value > 0, f"trainer.{name} must be a positive whole number")
         one_of("trainer.accelerator", self.accelerator, "auto", "cpu", "cuda")
-        one_of("trainer.precision", self.precision, "auto", "float32", "bf16")
+        one_of("trainer.precision", self.precision, "auto", "float32", "bf16", "16-mixed")
         positive(self, "trainer.", "micro_batch checkpoint_seconds")
         positive(self, "trainer.", "devices", MAX_PROCESSES)
         require(
@@ -77,18 +112,32 @@ class Trainer:
             f"trainer.loader_workers must be at most {MAX_PROCESSES}",
         )
 
+    @property
+    def processes(self) -> int:
+        """The training processes on all nodes together."""
+        return self.devices * self.extra.get("num_nodes", 1)
+
 
 @dataclass
 class Logger:
-    """Weights & Biases. `auto` is online if a key is set, else offline."""
+    """Weights & Biases, and any other of Lightning's loggers.
+
+    Attributes:
+        mode: Of W&B: `offline`, `disabled`, or `auto`, which is online if a key is set.
+        project: With the next three, what W&B files the run under.
+        extra: The class of another logger, as `_target_`, and its arguments. On the command line and in
+            YAML they stand beside the others.
+    """
 
     mode: str = "auto"
     project: str = "gravibert"
     entity: str | None = None
     group: str | None = None
     tags: list[str] = field(default_factory=list)
+    extra: dict[str, Any] = later({})
 
     def __post_init__(self) -> None:
+        component("logger", self.extra or None)
         one_of("logger.mode", self.mode, "auto", "offline", "disabled")
 
 
@@ -120,31 +169,73 @@ class Source:
 
 @dataclass
 class Train(Scoring, Data):
-    """The settings of `python -m gravibert.train`."""
+    """The settings of `python -m gravibert.train`, beside those of `Data` and `Scoring`.
+
+    Attributes:
+        task: `regress`, `pretrain`, `denoise`, `posterior`, or a subclass of `Task` as package.module.Class.
+        model: The network.
+        flow: The head of `task=posterior`.
+        optim: The optimiser, its schedule and the length of training.
+        budget_minutes: Training time, in place of epochs. With `optim.steps`, the first to run out ends it.
+        masking: The spans that `task=pretrain` hides.
+        pretrained: A checkpoint to take the backbone from, or `auto` for the pretraining run that matches.
+        source: What that run was trained on, where it differs from this one.
+        pretrain_steps: Pretrain for so many steps first, in this same command.
+        seed: Of the weights, the order of the signals, fresh noise and masks.
+        task_args: Keyword arguments for the task's class.
+        optimizer: A subclass of torch's `Optimizer` and its arguments, in place of `optim.name`.
+        scheduler: A subclass of torch's `LRScheduler` and its arguments, in place of warm-up and cosine.
+            Its further key `interval` is `epoch`, the default, or `step`.
+        callbacks: Lightning callbacks, each under a name of your choice, with its class and arguments.
+        metric: The validation metric that the command returns to a Hydra sweeper.
+    """
 
     task: str = "regress"
     model: Model = field(default_factory=lambda: Model(inception=Inception()))
-    flow: Flow | None = None
+    flow: Flow | None = later()
     optim: Optim = field(default_factory=Optim)
-    budget_minutes: float | None = None  # of training, in place of epochs; with steps, whichever ends first
+    budget_minutes: float | None = None
     masking: Masking = field(default_factory=Masking)
-    pretrained: str | None = None  # a checkpoint, or 'auto' for the pretraining run that matches
+    pretrained: str | None = None
     source: Source = field(default_factory=Source)
-    pretrain_steps: int | None = None  # pretrain for so many steps first, in this same command
+    pretrain_steps: int | None = None
     seed: int = 0
+    task_args: dict[str, Any] = later({})
+    optimizer: Any = later()
+    scheduler: Any = later()
+    callbacks: dict[str, Any] = later({})
+    metric: str = "val/loss"
 
     def __post_init__(self) -> None:
         Data.__post_init__(self)
         Scoring.__post_init__(self)
         apply_presets(self, "model")
-        one_of("task", self.task, "regress", "pretrain", "denoise", "posterior")
+        task_name(self.task)
+        self.optimizer = component("optimizer", self.optimizer)
+        self.scheduler = component("scheduler", self.scheduler)
+        self.callbacks = {
+            name: component(f"callbacks.{name}", each) for name, each in self.callbacks.items() if each
+        }
+        one_of("scheduler.interval", (self.scheduler or {}).get("interval", "epoch"), "epoch", "step")
+        require(self.metric.startswith("val/"), "metric must be a validation metric, such as val/mae/mass_1")
         positive(self, "", "budget_minutes pretrain_steps")
         require(0 <= self.seed < 2**32, "seed must be in [0, 2^32)")
         require(not (self.pretrained and self.pretrain_steps), "give pretrained or pretrain_steps, not both")
         require(
-            self.task == "regress" or not (self.floor or self.pretrain_steps),
+            self.task == "regress" or self.task not in TASKS or not (self.floor or self.pretrain_steps),
             "floor and pretrain_steps go with task=regress",
         )
+        require(self.one_detector or not self.floor, "floor needs gravibert's simulations of one detector")
+        require(
+            self.one_detector or self.pretrained != "auto",
+            "with dataset or protocol=lvk, give pretrained the run's folder",
+        )
+        where = "with dataset=FILE" if self.labelled else "under protocol=lvk"
+        for name in ("detector", *self.unused) if self.unused else ():
+            hint = "" if self.labelled else _INSTEAD.get(name, "")
+            require(
+                attrgetter(name)(self) == attrgetter(name)(Train()), f"{name} has no effect {where}{hint}"
+            )
         matched, inception = self.model.matched, self.model.inception
         tops = {
             "matched.lowpass": matched.lowpass if matched else None,
@@ -160,15 +251,9 @@ class Train(Scoring, Data):
                 self.task != "posterior", "task=posterior needs protocol=lvk; see +experiment=posterior_lvk"
             )
         else:
-            one_of("under protocol=lvk, task", self.task, "posterior", "pretrain")
+            if self.task in TASKS:
+                one_of("under protocol=lvk, task", self.task, "posterior", "pretrain")
             require(self.model.matched and self.flow, "protocol=lvk needs model=lvk")
-            defaults = Train()
-            for name in "detector", *self.unused:
-                require(
-                    attrgetter(name)(self) == attrgetter(name)(defaults),
-                    f"{name} has no effect under protocol=lvk{_INSTEAD.get(name, '')}",
-                )
-            require(self.pretrained != "auto", "under protocol=lvk, give pretrained the run's folder")
             require(
                 self.task == "pretrain" or not self.observing.strain_dir,
                 "observing.strain_dir has no labels, so it goes with task=pretrain",
@@ -176,11 +261,27 @@ class Train(Scoring, Data):
 
     @property
     def needs_clean(self) -> bool:
-        return self.task == "denoise"
+        """Whether the task wants each batch's signals without their noise, too."""
+        return getattr(find_class("task", task_name(self.task)), "needs_clean", False)
+
+    @property
+    def step_size(self) -> int:
+        """The signals behind one step of the optimiser."""
+        return self.optim.batch_size * self.trainer.extra.get("accumulate_grad_batches", 1)
+
+    def limited(self, part: str, count: int) -> int:
+        """`fast_dev_run` and `limit_test_batches` cut the data set, so that less is simulated and tested."""
+        limit = self.trainer.extra.get("limit_test_batches") if part == "test" else None
+        limit = int(self.trainer.extra.get("fast_dev_run", 0)) or limit
+        if limit is None:
+            return count
+        return min(count, max(round(limit * (count if isinstance(limit, float) else self.step_size)), 2))
 
     @property
     def unused(self) -> list[str]:
-        """The settings that `protocol=lvk` leaves without effect. They are refused, and are not recorded."""
+        """The settings that the data leave without effect. They are refused, and are not recorded."""
+        if self.labelled:
+            return ["detector", "approximant", "snr", "floor_size", "source"]
         if self.observing is None:
             return []
         names = ["snr", "noise", "mc_passes", "floor_size", "source", "model.quantiles"]
@@ -200,6 +301,8 @@ class Evaluate(Scoring):
     protocol: Protocol | None = None
     snr: float | None = None
     test_size: str | None = None
+    dataset: Any = later()
+    imports: list[str] = later([])  # modules that define the checkpoint's own front end or data set
     cache_dir: str = "cache"
     workers: int | None = None
 

@@ -1,7 +1,5 @@
 """Pretraining with the clean signal as target. It needs simulations, though not their parameters."""
 
-from typing import Any
-
 from torch import Tensor
 
 from gravibert.data.corpus import Batch, Part
@@ -11,10 +9,13 @@ from gravibert.tasks.task import EXAMPLES, LatentTask
 
 
 class Denoising(LatentTask):
-    network: ShapePredictor
+    """Predicts the amplitude spectrum and the envelope of the signal that lies in the noise."""
 
-    def __init__(self, settings: Train, record: dict[str, Any] | None = None) -> None:
-        super().__init__(settings, record)
+    network: ShapePredictor
+    needs_clean = True
+
+    def __init__(self, settings: Train) -> None:
+        super().__init__(settings)
         self.network = ShapePredictor(settings.model, settings.protocol)
 
     def adapt(self, training: Part, from_scratch: bool) -> None:

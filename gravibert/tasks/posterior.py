@@ -1,16 +1,17 @@
 """Neural posterior estimation: the flow learns the density of the parameters, given a window."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
-from gravibert.data.corpus import Batch
+from gravibert.data.corpus import Batch, Part
 from gravibert.data.lvk.mergers import log_tilt
 from gravibert.nn.frontends.coincident import Trigger
 from gravibert.nn.heads.flow import PosteriorNetwork
+from gravibert.report.predictions import Results
 from gravibert.settings import Train
+from gravibert.tasks.ranking import posterior_results
 from gravibert.tasks.task import Task
+from gravibert.trained.checkpoint import Checkpoint
 
 
 class Posterior(Task):
@@ -21,9 +22,10 @@ class Posterior(Task):
     """
 
     network: PosteriorNetwork
+    kind = "posterior"
 
-    def __init__(self, settings: Train, record: dict[str, Any] | None = None) -> None:
-        super().__init__(settings, record)
+    def __init__(self, settings: Train) -> None:
+        super().__init__(settings)
         assert settings.flow is not None and settings.observing is not None
         self.network = PosteriorNetwork(settings.model, settings.protocol, settings.flow)
         self.observing = settings.observing
@@ -34,6 +36,10 @@ class Posterior(Task):
         weights = trigger.within(self.observing) * (self._apparent_tilt(trigger) - tilt).exp()
         log_prob = self.network.log_prob(trigger, features, parameters)
         return -(weights * log_prob).sum() / weights.sum().clamp(min=1)
+
+    def test(self, best: Checkpoint, signals: Part) -> Results:
+        """The intervals of the posteriors, and the P-P test of their ranks."""
+        return posterior_results(best, signals)
 
     def _apparent_tilt(self, trigger: Trigger) -> Tensor:
         """The harmonic mean over the templates, each by its likelihood."""

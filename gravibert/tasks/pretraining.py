@@ -1,7 +1,6 @@
 """Self-supervised pretraining on masked latents (section 4.2 of the paper)."""
 
 import math
-from typing import Any
 
 import numpy as np
 from torch import Tensor
@@ -18,10 +17,12 @@ COLLAPSED_VARIANCE = 1e-4  # untrained targets have 0.01 to 1
 
 
 class Pretraining(LatentTask):
+    """Hides spans of the strain, and predicts the tokens that the unhidden strain gives there."""
+
     network: LatentPredictor
 
-    def __init__(self, settings: Train, record: dict[str, Any] | None = None) -> None:
-        super().__init__(settings, record)
+    def __init__(self, settings: Train) -> None:
+        super().__init__(settings)
         self.network = LatentPredictor(settings.model, settings.protocol)
         self.target_variance = MeanMetric(nan_strategy=math.nan)
 

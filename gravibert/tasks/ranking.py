@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import count, islice
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from gravibert.console import track
 from gravibert.data.corpus import Part
 from gravibert.physics.parameters import LEVELS
 from gravibert.report.calibration import p_values
-from gravibert.report.predictions import Predictions
+from gravibert.report.predictions import Predictions, Results
 from gravibert.trained.amortised import Amortised, named
 from gravibert.trained.checkpoint import Checkpoint
 
@@ -20,7 +19,8 @@ TESTED = ["chirp_mass", "mass_ratio", "chi_eff", "luminosity_distance", "geocent
 _SAMPLES, _CHUNK = 2000, 256
 
 
-def predict_posteriors(checkpoint: Checkpoint, signals: Part) -> tuple[Predictions, dict[str, Any]]:
+def posterior_results(checkpoint: Checkpoint, signals: Part) -> Results:
+    """Sample the posterior of as many windows in the network's range as there are `signals`."""
     model, truths, estimates = Amortised(checkpoint), [], []
     found = islice(_in_range(model, signals), len(signals))
     for seed, (window, source) in enumerate(track(found, "Testing", len(signals))):
@@ -31,7 +31,7 @@ def predict_posteriors(checkpoint: Checkpoint, signals: Part) -> tuple[Predictio
         pd.DataFrame(truths).reset_index(drop=True), pd.DataFrame(estimates), pd.DataFrame()
     )
     each, combined = p_values(predictions.ranks)
-    return predictions, {"p_value": each, "combined_p_value": combined}
+    return Results({"p_value": each, "combined_p_value": combined}, predictions)
 
 
 def describe(samples: pd.DataFrame, truth: Mapping[str, float]) -> dict[str, float]:

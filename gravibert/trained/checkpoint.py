@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gravibert.errors import InputError, require
 from gravibert.settings import Flow, Inception, Matched, Model, Observing, Protocol
+from gravibert.settings.components import TASKS, require_imported
 from gravibert.storage.files import check_stamp
 
 T = TypeVar("T")
@@ -17,8 +18,17 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """A checkpoint file, read.
+
+    Attributes:
+        path: The file.
+        settings: As in the run's `config.yaml`. The next five are parts of them, typed.
+        task: The task's name; for a subclass of one of gravibert's tasks, the name of that one.
+        content: Everything in the file, as Lightning saved it.
+    """
+
     path: Path
-    settings: dict[str, Any]  # as in the run's config.yaml
+    settings: dict[str, Any]
     task: str
     model: Model
     protocol: Protocol
@@ -33,6 +43,7 @@ class Checkpoint:
         return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
 
     def restore(self, module: torch.nn.Module, prefix: str = "") -> None:
+        """Load `weights(prefix)` into the module."""
         try:
             module.load_state_dict(self.weights(prefix))
         except RuntimeError:
@@ -62,7 +73,7 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
         return Checkpoint(
             path,
             settings,
-            settings["task"],
+            content.get("kind") or settings["task"],
             Model(**model),
             Protocol(**settings["protocol"]),
             flow,
@@ -78,7 +89,13 @@ def _section(kind: type[T], values: dict[str, Any] | None) -> T | None:
 
 
 def require_regression(checkpoint: Checkpoint) -> None:
+    """Refuse a checkpoint that `gravibert.load` and `evaluate` cannot use, and say what it is good for."""
     task, path = checkpoint.task, checkpoint.path
+    require(
+        task in TASKS,
+        f"{path} is of the task {task}, whose network only that class knows; load its state_dict into it",
+    )
+    require_imported(checkpoint.model.front_end, path)
     require(
         task != "posterior", f"{path} is a posterior network; give it to gravibert.predict as checkpoint="
     )

@@ -18,19 +18,29 @@ from gravibert.settings import MAX_PASSES, Trainer
 from gravibert.trained.checkpoint import Checkpoint, require_regression
 from gravibert.trained.scope.checks import Checks, check_names
 from gravibert.trained.scope.record import scope_of
-
-_PHYSICAL = 1e-26, 1e-14  # bounds on a window's largest sample
+from gravibert.trained.training_data import peak_range
 
 
 class Predictor:
-    """Parameters from raw strain. The preprocessing and the training range come with the checkpoint."""
+    """Parameters from raw strain. The preprocessing and the training range come with the checkpoint.
+
+    Args:
+        checkpoint: Of a regression.
+        hardware: The device, the precision, the size of a pass, and whether to compile.
+
+    Attributes:
+        targets: The names of the parameters that it predicts.
+        columns: Those of an answer, before `reason`.
+    """
 
     def __init__(self, checkpoint: Checkpoint, hardware: Trainer) -> None:
         require_regression(checkpoint)
         self.settings, self.protocol = checkpoint.settings, checkpoint.protocol
         self._checkpoint = checkpoint
         self.device, self.precision = choose_device(hardware.accelerator), hardware.precision
-        network = Regressor(checkpoint.model, checkpoint.protocol)
+        self.targets = list(checkpoint.settings.get("targets") or PARAMETERS)
+        self._simulated, self._peaks = "dataset" not in checkpoint.settings, peak_range(checkpoint)
+        network = Regressor(checkpoint.model, checkpoint.protocol, len(self.targets))
         checkpoint.restore(network)
         self.network = for_inference(network, self.device, self.precision)
         if hardware.compile:
@@ -42,7 +52,7 @@ class Predictor:
         suffixes = ["", "_std"]
         if network.quantiles is not None:
             suffixes += [f"_{side}{level}" for side in ("lower", "upper") for level in LEVELS]
-        self.columns = pd.Index([name + suffix for suffix in suffixes for name in PARAMETERS])
+        self.columns = pd.Index([name + suffix for suffix in suffixes for name in self.targets])
 
     def predict(
         self, strain: ArrayLike, passes: int = 100, seed: int = 0, overrule: str | Iterable[str] = ()
@@ -86,7 +96,8 @@ class Predictor:
     @cached_property
     def _checks(self) -> Checks:
         whitening = self.network.backbone.extractor.whitening.cpu()
-        return Checks(self.protocol, scope_of(self._checkpoint, whitening), raw=not len(whitening))
+        scope = scope_of(self._checkpoint, whitening) if self._simulated else None
+        return Checks(self.protocol, scope, raw=not len(whitening))
 
     def _answers(self, windows: Tensor, passes: int, seed: int) -> pd.DataFrame:
         require(
@@ -150,16 +161,17 @@ class Predictor:
             f"strain must have shape (n, {samples}), at {rate} Hz, not {np.shape(strain)}",
         )
         peak = np.maximum(array.max(axis=1), -array.min(axis=1))
+        units = "physical units, near 1e-22" if self._simulated else "the units of the training data"
         faults = {
             "holds NaN or infinity": ~np.isfinite(peak),
             "is all zeros": peak == 0,
-            "is not in physical units, near 1e-22; do not scale or whiten it": peak.clip(*_PHYSICAL) != peak,
+            f"is not in {units}; do not scale or whiten it": peak.clip(*self._peaks) != peak,
             "ends in zeros, but this model was trained without padding": ~array[:, -4:].any(axis=1)
-            & (not self.protocol.padded),
+            & (self._simulated and not self.protocol.padded),
         }
         unusable = {int(row): fault for fault in reversed(faults) for row in np.flatnonzero(faults[fault])}
         if unusable:
-            array = np.where(np.any(list(faults.values()), axis=0)[:, None], _PHYSICAL[0], array)
+            array = np.where(np.any(list(faults.values()), axis=0)[:, None], self._peaks[0], array)
         return torch.from_numpy(np.require(array, np.float32, ["C", "W"])), unusable
 
 

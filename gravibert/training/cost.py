@@ -11,7 +11,7 @@ from gravibert.console import duration
 from gravibert.data.corpus import Corpus
 from gravibert.settings import Train
 from gravibert.tasks.task import Task
-from gravibert.training.schedule import planned_steps, planned_validations
+from gravibert.training.schedule import epoch_steps, planned_steps, planned_validations
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,7 @@ or add model=compact to this command, or run it on a GPU."""
 
 
 def announce_training(task: Task, dataset: Corpus, device: torch.device) -> None:
+    """Log the model's size and how long it will take to train and test on this device."""
     settings, parameters = task.settings, sum(each.numel() for each in task.parameters())
     where = "CPU" if device.type == "cpu" else "GPU"
     what = f"Training: model '{settings.model.name}' of {parameters:,} parameters, on the {where}"
@@ -33,7 +34,7 @@ def announce_training(task: Task, dataset: Corpus, device: torch.device) -> None
     training, testing = (
         seconds_per_signal(task, dataset, device) * np.array(workload(settings, dataset))
     ).tolist()
-    steps = planned_steps(settings, dataset.counts["train"])
+    steps = planned_steps(settings, epoch_steps(settings, dataset.counts["train"]))
     log.info(
         "%s: %s steps, about %s, then %s to test", what, f"{steps:,}", duration(training), duration(testing)
     )
@@ -46,11 +47,11 @@ def workload(settings: Train, dataset: Corpus) -> tuple[float, float]:
 
     A forward pass is about a third of that, and the encoder, which MC passes repeat, half of a forward pass.
     """
-    counts = dataset.counts
-    trained = planned_steps(settings, counts["train"]) * min(settings.optim.batch_size, counts["train"])
-    validated = planned_validations(settings, counts["train"]) * counts["val"]
+    counts, per_epoch = dataset.counts, epoch_steps(settings, dataset.counts["train"])
+    trained = planned_steps(settings, per_epoch) * min(settings.step_size, counts["train"])
+    validated = planned_validations(settings, per_epoch) * counts["val"]
     passes = settings.mc_passes / 2 if settings.task == "regress" and not settings.model.quantiles else 1
-    return (trained + validated / 3) / settings.trainer.devices, counts["test"] * passes / 3
+    return (trained + validated / 3) / settings.trainer.processes, counts["test"] * passes / 3
 
 
 def seconds_per_signal(task: Task, dataset: Corpus, device: torch.device) -> float:

@@ -24,8 +24,8 @@ class Display(Callback):
 
     def on_validation_end(self, trainer: Trainer, task: LightningModule) -> None:
         progress = self.schedule.progress
-        row = progress.history[-1]
-        if trainer.is_global_zero:
+        if trainer.is_global_zero and not trainer.sanity_checking:
+            row = progress.history[-1]
             self._bar.console.out(
                 f"{progress.fraction:5.0%}  step {row['step']:<7} training loss {row['train/loss']:<9.4g}"
                 f" validation loss {row['val/loss']:<9.4g} {duration(progress.seconds)}",

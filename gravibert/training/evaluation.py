@@ -7,10 +7,11 @@ from gravibert.nn.hardware import memory_advice
 from gravibert.settings import Evaluate
 from gravibert.storage.folder import claim
 from gravibert.trained.predictor import Predictor
+from gravibert.trained.testing import regression_results
 from gravibert.training import scoring
 from gravibert.training.plan import OUTPUTS, plan_evaluation
 from gravibert.training.simulation import announce_simulation
-from gravibert.training.tracking import log_results, tracked
+from gravibert.training.tracking import log_results, other_loggers, tracked
 
 log = logging.getLogger(__name__)
 
@@ -24,11 +25,15 @@ def evaluate(settings: Evaluate) -> Path:
         return plan.folder
     assert plan.parent is not None
     predictor = Predictor(plan.parent, settings.trainer)
+    loggers = other_loggers(settings.logger, plan.folder)
     announce_simulation(plan.dataset, ["test"], settings.floor)
     with claim(plan.folder, plan.record, OUTPUTS) as unfinished:
         if unfinished:
             with tracked(settings.logger, plan.folder, plan.kind, plan.record) as run:
-                results = scoring.predict(predictor, plan.dataset, settings)
+                results = regression_results(predictor, plan.dataset.open("test"), settings.mc_passes)
+                results = scoring.with_floor(results, plan.dataset, settings)
                 facts = {"train_seconds": 0.0, "history": []}
-                log_results(run, scoring.finish(plan.folder, *results, facts, plan.record), plan.folder)
+                log_results(
+                    run, loggers, scoring.finish(plan.folder, results, facts, plan.record), plan.folder
+                )
     return plan.folder

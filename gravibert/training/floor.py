@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gravibert.data.cache.integrity import cached_file, checksum, verify
+from gravibert.data.corpus import Corpus
 from gravibert.data.floor import bank_parts, posterior_medians, whole
 from gravibert.data.signals import Dataset
 from gravibert.storage.files import buffered, digest, stamp
@@ -16,8 +17,9 @@ from gravibert.storage.files import buffered, digest, stamp
 log = logging.getLogger(__name__)
 
 
-def cached_medians(dataset: Dataset, count: int) -> NDArray[np.float32]:
+def cached_medians(dataset: Corpus, count: int) -> NDArray[np.float32]:
     """`posterior_medians` of the first test signals, computed once for each detector, approximant and SNR."""
+    assert isinstance(dataset, Dataset)  # the settings allow no other a floor
     if (path := _path(dataset, count)).exists():
         return _read(path)
     log.info("Computing the Bayes floor on %d test signals", count)
@@ -32,8 +34,9 @@ def cached_medians(dataset: Dataset, count: int) -> NDArray[np.float32]:
     return medians
 
 
-def prepare_floor(dataset: Dataset, count: int) -> None:
+def prepare_floor(dataset: Corpus, count: int) -> None:
     """Open what `cached_medians` will need, so that a fault in the cache shows before training."""
+    assert isinstance(dataset, Dataset)
     if (path := _path(dataset, count)).exists():
         _read(path)
         return

@@ -27,7 +27,7 @@ def began_with(folder: Path) -> dict[str, Any]:
     return {
         "accelerator": "cuda" if len(device) == 1 else "cpu",
         "devices": facts["devices"],
-        "precision": {"bfloat16": "bf16", "float32": "float32"}[number_format],
+        "precision": {"bfloat16": "bf16", "float16": "16-mixed", "float32": "float32"}[number_format],
         "micro_batch": facts["micro_batch"],
     }
 
@@ -44,7 +44,8 @@ def clashes(folder: Path, settings: Scoring) -> list[str]:
         return []
     trainer, chosen = settings.trainer, chosen_hardware(settings.trainer)
     recorded = read_settings(folder).get("trainer", chosen)  # version 0.2 recorded none
-    asked = {name: getattr(trainer, name) for name in ("accelerator", "devices", "precision", "micro_batch")}
+    asked = {name: getattr(trainer, name) for name in ("accelerator", "precision", "micro_batch")}
+    asked["devices"] = trainer.processes
     if trainer.micro_batch and isinstance(settings, Train):
         asked["micro_batch"] = min(trainer.micro_batch, settings.optim.batch_size)
     begun = {name: value for name, value in began_with(folder).items() if asked[name] not in (None, "auto")}

@@ -45,8 +45,8 @@ def check_weights(model: Model, protocol: Protocol, memory: int) -> None:
 def sized(task: Task, dataset: Corpus, device: torch.device, memory: int) -> Trainer:
     """The task's `trainer`, with a smaller pass if the usual one would not fit. One that is set must fit."""
     trainer, pair = task.settings.trainer, dataset.stand_in(2)
-    batch_size = math.ceil(min(task.settings.optim.batch_size, dataset.counts["train"]) / trainer.devices)
-    usual = min(signals_per_pass(trainer, task.backbone.extractor.tokens, training=True), batch_size)
+    batch_size = math.ceil(min(task.settings.optim.batch_size, dataset.counts["train"]) / trainer.processes)
+    usual = min(signals_per_pass(trainer, task.tokens, training=True), batch_size)
     fixed = _state_bytes(task) + batch_size * pair.strain[0].nbytes
     copy = deepcopy(task).to(device)  # since a pass moves BatchNorm's statistics
     one, two = (_saved_bytes(copy, pair.repeated(times).to(device), memory) for times in (1, 2))

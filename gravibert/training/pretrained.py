@@ -8,13 +8,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from gravibert.data.cache.population import split
-from gravibert.data.corpus import Corpus
-from gravibert.data.signals import Dataset
 from gravibert.errors import require
 from gravibert.physics.curves import find_curve
 from gravibert.physics.waveforms import approximant_key
 from gravibert.settings import Model, Protocol, Train
+from gravibert.settings.digests import recorded
 from gravibert.storage.files import digest, file_digest, read_json, write_text
 from gravibert.storage.folder import differences, read_settings
 from gravibert.trained.checkpoint import Checkpoint
@@ -46,6 +44,7 @@ def find(settings: Train, overrides: Sequence[str] = ()) -> Path:
 
 def check_backbone(checkpoint: Checkpoint, settings: Train) -> None:
     """Refuse a checkpoint of another model."""
+    require(checkpoint.weights("backbone."), f"{checkpoint.path} holds no network.backbone to start from")
     changes = differences(
         _shape(checkpoint.model, checkpoint.protocol), _shape(settings.model, settings.protocol)
     )
@@ -55,16 +54,6 @@ def check_backbone(checkpoint: Checkpoint, settings: Train) -> None:
     )
 
 
-def check_unseen(checkpoint: Checkpoint, dataset: Corpus) -> None:
-    """Refuse a test set that the checkpoint was trained on, as another grid or seed would make."""
-    if isinstance(dataset, Dataset) and checkpoint.protocol != dataset.settings.protocol:
-        tested = {row.tobytes() for row in dataset.store.parts["test"]}
-        require(
-            tested.isdisjoint(row.tobytes() for row in split(checkpoint.protocol)["train"]),
-            f"{checkpoint.path} was trained on points of this test set; keep its protocol's grid and seed",
-        )
-
-
 def _shape(model: Model, protocol: Protocol) -> dict[str, object]:
     """All that the backbone's weights depend on. Matched filters have further tokens under padding."""
     window = {
@@ -72,7 +61,7 @@ def _shape(model: Model, protocol: Protocol) -> dict[str, object]:
         "samples": protocol.samples,
         "name": model.matched and protocol.name,
     }
-    return {"model": _backbone(asdict(model)), "protocol": window}
+    return {"model": _backbone(recorded(model)), "protocol": window}
 
 
 def _backbone(model: dict[str, Any]) -> dict[str, object]:
@@ -94,7 +83,7 @@ def _noted(note: Path) -> Path:
 def _record(settings: Train) -> dict[str, Any]:
     """As much of the run's `config.yaml` as `_identity` reads."""
     inputs = {"detector": file_digest(find_curve(settings.detector))}
-    return asdict(settings) | {"inputs": inputs, "approximant": approximant_key(settings.approximant)}
+    return recorded(settings) | {"inputs": inputs, "approximant": approximant_key(settings.approximant)}
 
 
 def _identity(record: dict[str, Any]) -> str:

@@ -3,12 +3,14 @@
 import logging
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from gravibert.errors import InputError
 from gravibert.settings import Logger
+from gravibert.settings.components import construct
 from gravibert.storage.folder import CONFIG, flatten
 
 log = logging.getLogger(__name__)
@@ -105,15 +107,41 @@ def tolerated() -> Iterator[None]:
         warnings.warn(f"W&B has stopped logging ({type(error).__name__}); the run goes on", stacklevel=1)
 
 
+def other_loggers(settings: Logger, folder: Path) -> list[Any]:
+    """The Lightning logger that the settings name beside W&B, if any. By default it writes into `folder`."""
+    if not settings.extra:
+        return []
+    from lightning.pytorch.loggers import Logger as LightningLogger
+
+    try:
+        return [construct("logger", settings.extra, LightningLogger, save_dir=str(folder))]
+    except ModuleNotFoundError as error:
+        raise InputError(f"logger: {' '.join(str(error).split())}") from None
+
+
+def log_results(run: Any, loggers: Sequence[Any], metrics: Mapping[str, Any], folder: Path) -> None:
+    """Log the test scores, as `test/mae/mass_1` and so on. W&B also gets the report and the best checkpoint.
+
+    Args:
+        run: What `tracked` yields.
+        loggers: What `other_loggers` gives.
+        metrics: As in `metrics.json`.
+        folder: The run's folder.
+    """
+    scores = flatten({"test": metrics["test"]}, "/")
+    for logger in loggers:
+        logger.log_metrics(scores, metrics.get("steps", 0))
+        logger.finalize("success")
+    if run is not None:
+        _upload(run, scores, folder)
+
+
 @tolerated()
-def log_results(run: Any, metrics: Mapping[str, Any], folder: Path) -> None:
-    """Add the test scores, as `test/mae/mass_1` and so on, the report and the best checkpoint."""
-    if run is None:
-        return
+def _upload(run: Any, scores: dict[str, Any], folder: Path) -> None:
     import wandb
 
     page = wandb.Html((folder / "report.html").read_text(encoding="utf-8"), inject=False)
-    run.log(flatten({"test": metrics["test"]}, "/") | {"report": page})
+    run.log(scores | {"report": page})
     if (best := folder / "best.ckpt").exists():
         model = wandb.Artifact(f"model-{run.id}", type="model")
         model.add_file(str(best), policy="immutable", skip_cache=True)  # no copy in the home folder

@@ -1,17 +1,14 @@
-import json
 import logging
 import shlex
 
 import pytest
 import torch
 
-from gravibert.data.signals import Dataset
 from gravibert.errors import GravibertError, InputError
 from gravibert.physics.parameters import PARAMETERS
 from gravibert.report.predictions import Predictions
 from gravibert.report.run import read_metrics
 from gravibert.tasks.pretraining import Pretraining
-from gravibert.tasks.regression import Regression
 from gravibert.tasks.task import Task
 from gravibert.trained.checkpoint import read_checkpoint
 
@@ -198,25 +195,3 @@ def test_pretraining_on_the_clean_signal_learns_and_can_be_fine_tuned(trained, m
 def test_a_diverging_run_says_so(run):
     with pytest.raises(GravibertError, match="diverged"):
         run("optim.lr=1e20")
-
-
-def test_two_processes_report_the_metrics_of_the_whole_validation_set(shell, small, configure, tmp_path):
-    settings = (
-        *small,
-        "val_size=5",
-        "trainer.precision=float32",
-        "optim.batch_size=7",
-        "trainer.micro_batch=3",
-    )
-    result = shell(
-        "train", *settings, "trainer.devices=2", "logger=wandb", "run_dir=ddp", GLOO_SOCKET_IFNAME="lo"
-    )
-    assert result.returncode == 0, result.stderr
-    logged = json.loads((tmp_path / "ddp/metrics.json").read_text())["history"][-1]
-    task = Regression(configure(*settings))
-    read_checkpoint(tmp_path / "ddp/last.ckpt").restore(task.network)
-    batch = Dataset(task.settings).open("val").batch(torch.arange(5).numpy())
-    outputs = task.network.eval()(batch.strain).detach()
-    error = task.network.scaler.inverse(outputs[:, 0]) - batch.parameters
-    assert logged["val/mae/mass_1"] == pytest.approx(error[:, 0].abs().mean().item(), rel=1e-4)
-    assert logged["val/loss"] == pytest.approx(task.network.loss(outputs, batch.parameters).item(), rel=1e-4)

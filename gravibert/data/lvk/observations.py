@@ -2,23 +2,29 @@
 
 from pathlib import Path
 
-from gravibert.data.corpus import PARTS, Batch, Corpus, Part
+from gravibert.data.corpus import PARTS, SIZES, Batch, Corpus, Part
 from gravibert.data.lvk.conditions import Observatories
 from gravibert.data.lvk.mergers import Mergers
 from gravibert.data.lvk.recordings import Recordings, read_windows
 from gravibert.errors import require
 from gravibert.physics.templates import approximant_name
-from gravibert.settings import MAX_BINARIES, Data
+from gravibert.settings import MAX_BINARIES, Data, parse_count
 from gravibert.storage.files import digest, file_digest
 
 _SUFFIXES = ".hdf5", ".h5", ".hdf", ".gwf", ".txt", ".csv", ".dat", ".gz", ".npy", ".npz"
 
 
 class Observations(Corpus):
+    """Windows as LIGO and Virgo record them.
+
+    Args:
+        settings: With `observing`, which has the noise curves and any folder of real strain.
+    """
+
     def __init__(self, settings: Data) -> None:
         assert settings.observing is not None
-        self.settings, self.observatories = settings, Observatories(settings.observing)
-        self.approximant, self.detector = approximant_name(settings.approximant), "HLV"
+        super().__init__(settings)
+        self.observatories = Observatories(settings.observing)
         files = [curve.path for curve in self.observatories.curves]
         if folder := settings.observing.strain_dir:
             recorded = _strain_files(Path(folder).expanduser())
@@ -26,8 +32,16 @@ class Observations(Corpus):
             self.parts = self._recorded(recorded)
         else:
             self.parts = {part: self._simulated(part) for part in PARTS}
-        self.curve_digest = digest([file_digest(path) for path in files])
+        self.record = {
+            "detector": "HLV",
+            "approximant": approximant_name(settings.approximant),
+            "inputs": {"detector": digest([file_digest(path) for path in files])},
+        }
         self.counts = {name: len(part) for name, part in self.parts.items()}
+
+    @property
+    def words(self) -> list[str]:
+        return [self.protocol.name, self.record["detector"], self.record["approximant"]]
 
     def open(self, part: str) -> Part:
         if isinstance(signals := self.parts[part], Mergers):
@@ -37,9 +51,12 @@ class Observations(Corpus):
     def stand_in(self, count: int) -> Batch:
         return self.parts["val"].batch(self.parts["val"].chunks(count)[0])
 
+    def _wanted(self, part: str) -> int | None:
+        return parse_count(SIZES[part], getattr(self.settings, SIZES[part]))
+
     def _simulated(self, part: str) -> Mergers:
         most = self.settings.protocol.count // (1 if part == "train" else 10)
-        count = self._wanted(part) or most
+        count = self.settings.limited(part, self._wanted(part) or most)
         require(
             2 <= count <= MAX_BINARIES,
             f"protocol=lvk takes 2 to {MAX_BINARIES:,} {part} signals, not {count:,}",
