@@ -14,7 +14,7 @@ _MAX_POINTS = 5000
 
 def loss_curves(history: Sequence[Mapping[str, float]]) -> Figure:
     """The training and the validation loss at each validation."""
-    figure, rows = Figure((10, 3), layout="constrained"), pd.DataFrame(history)
+    figure, rows = _figure(3), pd.DataFrame(history)
     axes = figure.subplots()
     axes.plot(rows["step"], rows["train/loss"], ".-", color=GREY, label="training, mean since the last point")
     axes.plot(rows["step"], rows["val/loss"], ".-", color=BLUE, label="validation")
@@ -45,7 +45,9 @@ def residuals(predictions: Predictions) -> Figure:
     """A histogram of the errors for each parameter."""
     figure = _panels(predictions.truth.shape[1], height=2.6)
     for axes, name in zip(figure.axes, predictions.truth, strict=True):
-        axes.hist(predictions.estimate[name] - predictions.truth[name], bins=50, color=BLUE)
+        axes.hist(
+            predictions.estimate[name] - predictions.truth[name], bins=50, color=BLUE, histtype="stepfilled"
+        )
         axes.axvline(0, color=ORANGE, linewidth=1)
         axes.set_title(LABELS.get(name, name), fontsize=10)
         axes.set_xlabel("predicted - true")
@@ -54,11 +56,18 @@ def residuals(predictions: Predictions) -> Figure:
     return figure
 
 
+def _figure(height: float) -> Figure:
+    """A figure as wide as the page. Its margins are fixed, since fitting them would draw it twice more."""
+    figure = Figure((11, height))
+    figure.subplots_adjust(0.075, 0.5 / height, 0.985, 1 - 0.35 / height, wspace=0.3, hspace=0.45)
+    return figure
+
+
 def _panels(count: int, height: float) -> Figure:
     """So many axes, in rows of up to five that are each `height` inches high."""
     columns = min(max(count, 3), 5)
     rows = -(-count // columns)
-    figure = Figure((11, height * rows), layout="constrained")
+    figure = _figure(height * rows)
     for index in range(count):
         figure.add_subplot(rows, columns, index + 1)
     return figure
@@ -66,8 +75,8 @@ def _panels(count: int, height: float) -> Figure:
 
 def example_signal(example: pd.DataFrame) -> Figure:
     """One signal with and without its noise, raw and whitened."""
-    figure = Figure((11, 4), layout="constrained")
-    raw, white = figure.subplots(2, sharex=True)
+    figure = _figure(4)
+    raw, white = figure.subplots(2, sharex=True, gridspec_kw={"hspace": 0.15})
     for axes, prefix, label in (raw, "", "strain"), (white, "white_", "whitened, below 512 Hz"):
         axes.plot(example["time"], example[f"{prefix}strain"], color=GREY, linewidth=0.6, label="in noise")
         axes.plot(example["time"], example[f"{prefix}signal"], color=BLUE, linewidth=1.2, label="signal")

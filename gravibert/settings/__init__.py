@@ -5,19 +5,10 @@ Nothing heavy is imported here, so a bad value is refused at once.
 
 from gravibert.settings.data import MAX_BINARIES, MAX_WAVEFORMS, Data, Observing, Protocol, parse_count
 from gravibert.settings.model import Flow, Inception, Matched, Model
+from gravibert.settings.optim import Masking, Optim
 from gravibert.settings.record import INCIDENTAL, essential
-from gravibert.settings.training import (
-    MAX_PASSES,
-    Evaluate,
-    Logger,
-    Masking,
-    Optim,
-    Scoring,
-    Source,
-    Tables,
-    Train,
-    Trainer,
-)
+from gravibert.settings.trainer import Logger, Trainer
+from gravibert.settings.training import MAX_PASSES, Evaluate, Scoring, Source, Tables, Train
 
 __all__ = [
     "INCIDENTAL",

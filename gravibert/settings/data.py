@@ -53,7 +53,25 @@ def parse_count(name: str, text: str) -> int | None:
 
 @dataclass
 class Protocol:
-    """Which binaries there are, and how each is placed in its window."""
+    """Which binaries there are, and how each is placed in its window.
+
+    Attributes:
+        name: `blind` puts the merger at a random time and phase in a window full of noise. `paper` starts
+            each signal at `highpass` and pads it with zeros. `lvk` is a network of detectors.
+        sampling: `prior` draws masses and spins uniformly; `grid` takes them in steps.
+        mass_min: The least detector-frame mass, in solar masses.
+        mass_max: The greatest.
+        min_mass_ratio: Of the lighter mass to the heavier.
+        spin_max: The greatest size of each aligned spin.
+        mass_step: Of the grid, in solar masses.
+        spin_steps: The grid's number of values for each spin.
+        count: The number of binaries that are drawn from the prior.
+        seed: Of that draw, of the split into parts, and of all fixed noise.
+        sample_rate: In Hz.
+        samples: In a window.
+        highpass: The lowest frequency that is analysed, in Hz.
+        time_shift: Under `blind`, the most that the merger is moved either way, in seconds.
+    """
 
     name: str = "blind"
     sampling: str = "prior"
@@ -61,14 +79,14 @@ class Protocol:
     mass_max: float = 150.0
     min_mass_ratio: float = 0.1
     spin_max: float = 0.4
-    mass_step: float = 5.0  # grid only
-    spin_steps: int = 15  # grid only
-    count: int = 100_000  # prior only
-    seed: int = 0  # of the draw, the split and all fixed noise
+    mass_step: float = 5.0
+    spin_steps: int = 15
+    count: int = 100_000
+    seed: int = 0
     sample_rate: int = 4096
     samples: int = 4096
     highpass: float = 20.0
-    time_shift: float = 0.1  # blind only
+    time_shift: float = 0.1
 
     def __post_init__(self) -> None:
         one_of("protocol.name", self.name, "blind", "paper", "lvk")
@@ -110,10 +128,12 @@ class Protocol:
 
     @property
     def padded(self) -> bool:
+        """Whether windows end in zeros."""
         return self.name == "paper"
 
     @property
     def duration(self) -> float:
+        """Of a window, in seconds."""
         return self.samples / self.sample_rate
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from gravibert.physics.parameters import BOUNDS
 from gravibert.settings.data import Protocol, lvk_ranges
 from gravibert.settings.digests import recorded
-from gravibert.settings.training import Trainer
+from gravibert.settings.trainer import Trainer
 
 #: Where and how a run happens. Of these, only what `chosen_hardware` gives enters its record.
 INCIDENTAL = ("run_dir", "runs_dir", "cache_dir", "workers", "trainer", "logger", "metric", "imports")

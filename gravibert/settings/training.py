@@ -7,16 +7,14 @@ from typing import Any
 from gravibert.errors import require
 from gravibert.settings.checks import one_of, positive
 from gravibert.settings.components import TASKS, component, find_class, task_name
-from gravibert.settings.data import MAX_SAMPLES, Data, Protocol
+from gravibert.settings.data import Data, Protocol
 from gravibert.settings.digests import later
 from gravibert.settings.model import Flow, Inception, Model
+from gravibert.settings.optim import Masking, Optim
 from gravibert.settings.presets import apply_presets
+from gravibert.settings.trainer import Logger, Trainer
 
 MAX_PASSES = 10_000  # of MC dropout; the sampling error of a mean is then 1% of the passes' spread
-MAX_PROCESSES = 64  # that train, and that load batches for each of those
-
-#: Lightning's names for a precision, and ours.
-_PRECISIONS = {"32": "float32", "32-true": "float32", "bf16-mixed": "bf16", "16": "16-mixed"}
 
 _INSTEAD = dict.fromkeys(("detector", "snr", "noise"), "; see the observing settings") | {
     "optim.epochs": " beside optim.steps or budget_minutes; set them to null"
@@ -24,133 +22,25 @@ _INSTEAD = dict.fromkeys(("detector", "snr", "noise"), "; see the observing sett
 
 
 @dataclass
-class Optim:
-    """The optimiser and its schedule: linear warm-up, then a cosine to zero.
-
-    Attributes:
-        name: `adamw`, `muon`, or `auto`, which is Muon where the hardware has bfloat16.
-        lr: The highest learning rate.
-        weight_decay: Decoupled weight decay.
-        warmup: The share of the run over which the learning rate rises.
-        clip: The greatest norm of the gradient.
-        batch_size: The signals in a batch, over all devices.
-        epochs: The length of training, in passes over the training signals.
-        steps: Its length in optimiser steps, in place of epochs.
-        validations: How many there are over the whole run; `None` is one for each epoch.
-    """
-
-    name: str = "adamw"
-    lr: float = 5e-4
-    weight_decay: float = 1e-2
-    warmup: float = 0.1
-    clip: float = 1.0
-    batch_size: int = 250
-    epochs: int = 120
-    steps: int | None = None
-    validations: int | None = None
-
-    def __post_init__(self) -> None:
-        one_of("optim.name", self.name, "adamw", "muon", "auto")
-        positive(self, "optim.", "lr clip batch_size epochs steps validations")
-        require(self.lr <= 1e30, "optim.lr is too large for float32")
-        require(0 <= self.warmup < 1, "optim.warmup must be in [0, 1)")
-        require(self.weight_decay >= 0, "optim.weight_decay must not be negative")
-
-
-@dataclass
-class Masking:
-    """The spans that pretraining hides (eq. 11)."""
-
-    ratio: float = 0.15
-    mean_length: float = 32.0
-
-    def __post_init__(self) -> None:
-        require(0 < self.ratio < 1, "masking.ratio must lie between 0 and 1")
-        require(
-            self.mean_length >= max(1, self.ratio / (1 - self.ratio)),
-            "masking.mean_length must leave hidden and visible spans of at least one sample",
-        )
-        positive(self, "masking.", "mean_length", MAX_SAMPLES)
-
-
-@dataclass
-class Trainer:
-    """The hardware, and any further argument of Lightning's `Trainer`.
-
-    Attributes:
-        accelerator: `cpu`, `cuda`, or `auto` for a GPU if there is one.
-        devices: The processes on each node.
-        precision: `float32`, `bf16`, `16-mixed`, or `auto` for bfloat16 where the hardware has it.
-        compile: Use `torch.compile`, which needs a compiler and is slow to start.
-        micro_batch: The signals in one forward pass; `None` is as many as fit in memory.
-        loader_workers: The processes that make batches; `None` is none on a CPU, and up to 8 beside a GPU.
-        checkpoint_seconds: The time between two saves of `last.ckpt`.
-        extra: Arguments for Lightning. On the command line and in YAML they stand beside the others.
-    """
-
-    accelerator: str = "auto"
-    devices: int = 1
-    precision: str = "auto"
-    compile: bool = False
-    micro_batch: int | None = None
-    loader_workers: int | None = None
-    checkpoint_seconds: float = 20.0
-    extra: dict[str, Any] = later({})
-
-    def __post_init__(self) -> None:
-        self.accelerator = "cuda" if self.accelerator == "gpu" else self.accelerator
-        self.precision = _PRECISIONS.get(str(self.precision), self.precision)
-        for name in "num_nodes", "accumulate_grad_batches":
-            value = self.extra.get(name, 1)
-            require(type(value) is int and value > 0, f"trainer.{name} must be a positive whole number")
-        one_of("trainer.accelerator", self.accelerator, "auto", "cpu", "cuda")
-        one_of("trainer.precision", self.precision, "auto", "float32", "bf16", "16-mixed")
-        positive(self, "trainer.", "micro_batch checkpoint_seconds")
-        positive(self, "trainer.", "devices", MAX_PROCESSES)
-        require(
-            (self.loader_workers or 0) <= MAX_PROCESSES,
-            f"trainer.loader_workers must be at most {MAX_PROCESSES}",
-        )
-
-    @property
-    def processes(self) -> int:
-        """The training processes on all nodes together."""
-        return self.devices * self.extra.get("num_nodes", 1)
-
-
-@dataclass
-class Logger:
-    """Weights & Biases, and any other of Lightning's loggers.
-
-    Attributes:
-        mode: Of W&B: `offline`, `disabled`, or `auto`, which is online if a key is set.
-        project: With the next three, what W&B files the run under.
-        extra: The class of another logger, as `_target_`, and its arguments. On the command line and in
-            YAML they stand beside the others.
-    """
-
-    mode: str = "auto"
-    project: str = "gravibert"
-    entity: str | None = None
-    group: str | None = None
-    tags: list[str] = field(default_factory=list)
-    extra: dict[str, Any] = later({})
-
-    def __post_init__(self) -> None:
-        component("logger", self.extra or None)
-        one_of("logger.mode", self.mode, "auto", "offline", "disabled")
-
-
-@dataclass
 class Scoring:
-    """How a model is scored on the test set, and where that goes."""
+    """How a model is scored on the test set, and where that goes.
+
+    Attributes:
+        mc_passes: The MC-dropout passes for each test signal.
+        floor: Also compute the Bayes floor: the error of the exact posterior median.
+        floor_size: The number of test signals that it is computed on.
+        trainer: The hardware.
+        logger: Where metrics are logged.
+        run_dir: The run's folder. `None` is a folder in `runs_dir` that is named for the settings.
+        runs_dir: Where such folders go.
+    """
 
     mc_passes: int = 100
     floor: bool = False
     floor_size: int = 2000
     trainer: Trainer = field(default_factory=Trainer)
     logger: Logger = field(default_factory=Logger)
-    run_dir: str | None = None  # None: a folder in runs_dir, named for the settings
+    run_dir: str | None = None
     runs_dir: str = "runs"
 
     def __post_init__(self) -> None:
@@ -230,12 +120,16 @@ class Train(Scoring, Data):
             self.one_detector or self.pretrained != "auto",
             "with dataset or protocol=lvk, give pretrained the run's folder",
         )
+        self._check_band()
+        self._check_lvk()
         where = "with dataset=FILE" if self.labelled else "under protocol=lvk"
         for name in ("detector", *self.unused) if self.unused else ():
             hint = "" if self.labelled else _INSTEAD.get(name, "")
             require(
                 attrgetter(name)(self) == attrgetter(name)(Train()), f"{name} has no effect {where}{hint}"
             )
+
+    def _check_band(self) -> None:
         matched, inception = self.model.matched, self.model.inception
         tops = {
             "matched.lowpass": matched.lowpass if matched else None,
@@ -245,6 +139,8 @@ class Train(Scoring, Data):
             require(
                 top is None or top > self.protocol.highpass, f"model.{name} must exceed protocol.highpass"
             )
+
+    def _check_lvk(self) -> None:
         if self.observing is None:
             require(self.flow is None, "model=lvk needs protocol=lvk; see +experiment=posterior_lvk")
             require(

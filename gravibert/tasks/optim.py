@@ -29,6 +29,7 @@ def resolved(optim: Optim, device: torch.device) -> Optim:
 
 
 def make_optimizer(network: nn.Module, optim: Optim) -> torch.optim.Optimizer:
+    """AdamW; or, if `optim.name` is `muon`, Muon for the linear layers of 32 outputs or more."""
     hidden = [m.weight for m in network.modules() if isinstance(m, nn.Linear) and m.out_features >= 32]
     if optim.name == "muon" and hidden:
         return MuonAdamW(network, hidden, optim)

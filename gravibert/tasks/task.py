@@ -73,7 +73,7 @@ class Task(LightningModule, ABC):
         if self.settings.dataset:
             require(
                 batch.strain.shape[-1] == samples,
-                f"the data set's windows have {batch.strain.shape[-1]} samples; protocol.samples is {samples}",
+                f"the rows have {batch.strain.shape[-1]} samples, but protocol.samples is {samples}",
             )
             inception = self.settings.model.inception
             require(

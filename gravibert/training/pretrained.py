@@ -23,7 +23,7 @@ _HEAD = "name", "dropout", "head_widths", "quantiles"  # what may differ from th
 
 
 def register(settings: Train, folder: Path) -> None:
-    """Note a finished pretraining run, so that it is found wherever its `run_dir` is."""
+    """Note a finished pretraining run, so that `pretrained=auto` finds it wherever its folder is."""
     place = str(folder.resolve())
     for shelf in _shelves(settings):
         with suppress(OSError):

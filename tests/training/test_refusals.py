@@ -175,7 +175,7 @@ def test_an_old_checkpoint_whose_curve_is_gone_is_checked_by_its_own_whitening(t
 
 @pytest.mark.parametrize("model", ["compact", "fast"])
 def test_a_version_1_checkpoint_gets_the_checks(model):
-    (folder,) = (Path(__file__).parent / "formats/v1/runs").glob(f"scratch-{model}-*")
+    (folder,) = (Path(__file__).parents[1] / "formats/v1/runs").glob(f"scratch-{model}-*")
     example = Predictions.read(folder / "predictions.h5").example
     strain, signal = example["strain"].to_numpy(), example["signal"].to_numpy()
     answers = gravibert.load(folder).predict([strain, strain + signal, strain - signal, 3 * strain])
