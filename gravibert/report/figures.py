@@ -29,29 +29,25 @@ def loss_curves(history: Sequence[Mapping[str, float]]) -> Figure:
 
 def true_against_predicted(predictions: Predictions) -> Figure:
     """A scatter plot for each parameter, with the line on which a perfect model's answers lie."""
-    figure = _panels(predictions.truth.shape[1], height=3)
+    figure = _panels(list(predictions.truth), height=3)
     for axes, name in zip(figure.axes, predictions.truth, strict=True):
         truth, estimate = predictions.truth[name][:_MAX_POINTS], predictions.estimate[name][:_MAX_POINTS]
         axes.scatter(truth, estimate, s=4, color=BLUE, alpha=min(1, 20 / len(truth) ** 0.5), linewidths=0)
         axes.axline((truth.mean(), truth.mean()), slope=1, color=ORANGE, linewidth=1)
-        axes.set_title(LABELS.get(name, name), fontsize=10)
         axes.set_xlabel("true")
-        axes.locator_params(nbins=4)
     figure.axes[0].set_ylabel("predicted")
     return figure
 
 
 def residuals(predictions: Predictions) -> Figure:
     """A histogram of the errors for each parameter."""
-    figure = _panels(predictions.truth.shape[1], height=2.6)
+    figure = _panels(list(predictions.truth), height=2.6)
     for axes, name in zip(figure.axes, predictions.truth, strict=True):
         axes.hist(
             predictions.estimate[name] - predictions.truth[name], bins=50, color=BLUE, histtype="stepfilled"
         )
         axes.axvline(0, color=ORANGE, linewidth=1)
-        axes.set_title(LABELS.get(name, name), fontsize=10)
         axes.set_xlabel("predicted - true")
-        axes.locator_params(nbins=4)
     figure.axes[0].set_ylabel("count")
     return figure
 
@@ -59,17 +55,20 @@ def residuals(predictions: Predictions) -> Figure:
 def _figure(height: float) -> Figure:
     """A figure as wide as the page. Its margins are fixed, since fitting them would draw it twice more."""
     figure = Figure((11, height))
-    figure.subplots_adjust(0.075, 0.5 / height, 0.985, 1 - 0.35 / height, wspace=0.3, hspace=0.45)
+    figure.subplots_adjust(0.095, 0.5 / height, 0.98, 1 - 0.45 / height, wspace=0.3, hspace=0.55)
     return figure
 
 
-def _panels(count: int, height: float) -> Figure:
-    """So many axes, in rows of up to five that are each `height` inches high."""
-    columns = min(max(count, 3), 5)
-    rows = -(-count // columns)
+def _panels(names: Sequence[str], height: float) -> Figure:
+    """A pair of axes for each parameter, in rows of up to five that are each `height` inches high."""
+    columns = min(max(len(names), 3), 5)
+    rows = -(-len(names) // columns)
     figure = _figure(height * rows)
-    for index in range(count):
-        figure.add_subplot(rows, columns, index + 1)
+    for place, name in enumerate(names, start=1):
+        axes = figure.add_subplot(rows, columns, place)
+        axes.set_title(LABELS.get(name, name), fontsize=10, pad=14, parse_math=False)
+        axes.locator_params(nbins=4)
+        axes.ticklabel_format(scilimits=(-3, 4))
     return figure
 
 
