@@ -41,6 +41,7 @@ class TrainingBatches(torch.utils.data.Dataset):
         self.rank, self.ranks = rank, ranks
 
     def rows(self, step: int) -> Rows:
+        """This process's signals at that step."""
         epoch, index = divmod(step, self.per_epoch)
         order = _epoch_order(self.seed, epoch, len(self.signals))
         return order[index * self.batch_size :][: self.batch_size][self.rank :: self.ranks]

@@ -13,6 +13,7 @@ def p_values(ranks: pd.DataFrame) -> tuple[dict[str, float], float]:
 
 
 def pp_figure(ranks: pd.DataFrame) -> Figure:
+    """The P-P plot of ranks, a column for each parameter. A calibrated posterior follows the diagonal."""
     each, combined = p_values(ranks)
     figure = Figure(figsize=(8, 5.2), layout="constrained")
     axes, level, count = figure.add_subplot(), np.linspace(0, 1, 501), len(ranks)

@@ -136,6 +136,7 @@ class Task(LightningModule, ABC):
             self.network.compile()  # in place, so that checkpoints keep their keys
 
     def training_step(self, batch: Batch, index: int) -> Tensor:
+        """One step of the optimiser, with the gradient summed over as many passes as the memory demands."""
         torch.manual_seed(batch.seed)  # dropout, too, follows from the seed and the step
         optimizer: Any = self.optimizers()
         optimizer.zero_grad()
@@ -176,6 +177,7 @@ class Task(LightningModule, ABC):
         self.val_loss.reset()
 
     def configure_optimizers(self) -> Any:
+        """The optimiser that the settings name, with their scheduler if they name one."""
         settings = self.settings
         if settings.optimizer:
             defaults = {"lr": settings.optim.lr, "weight_decay": settings.optim.weight_decay}
