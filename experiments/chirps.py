@@ -6,7 +6,8 @@ import numpy as np
 from pycbc.waveform import get_td_waveform
 
 from gravibert.data.cache.placement import REFERENCE
-from gravibert.physics.waveforms import SOLAR_MASS_SECONDS, Binary
+from gravibert.physics.conversions import SOLAR_MASS_SECONDS
+from gravibert.physics.waveforms import Binary
 from gravibert.trained.scope.chirps import TABLE
 
 MASS_RATIOS = 1.0, 0.55, 0.38, 0.27, 0.19, 0.14, 0.1, 0.07, 0.05

@@ -12,12 +12,13 @@ from scipy import signal
 
 from gravibert.data.strain.filtering import Filtering, Outcome, filtering_of, spans_an_octave
 from gravibert.data.strain.series import Strain, detector_in, distinct, noiseless
+from gravibert.data.strain.stretches import stretches_of
 from gravibert.errors import InputError, require
 from gravibert.findings import Finding
 from gravibert.likelihood.aligned import Segment
+from gravibert.physics.conversions import chirp_time
 from gravibert.physics.curves import Curve, load_curve
 from gravibert.physics.psd import IGNORED, estimate_psd
-from gravibert.physics.templates import chirp_time
 
 AFTER_MERGER = 2.0
 ROLL_OFF = 0.2
@@ -284,5 +285,4 @@ def _spectrum(values: np.ndarray, layout: Layout) -> np.ndarray:
 
 def _runs(chosen: np.ndarray) -> list[slice]:
     """The unbroken stretches in which `chosen` holds."""
-    changes = np.flatnonzero(np.diff(chosen, prepend=False, append=False))
-    return [slice(*pair) for pair in changes.reshape(-1, 2).tolist()]
+    return [slice(*pair) for pair in stretches_of(chosen).tolist()]

@@ -12,9 +12,9 @@ from gravibert.errors import InputError
 from gravibert.events.priors.defaults import TIME_WINDOW
 from gravibert.events.search import Fit, Search, Span, gps_of, merger_of
 from gravibert.likelihood.aligned import Segment
+from gravibert.physics.conversions import chirp_time
 from gravibert.physics.detectors import EARTH_RADIUS_SECONDS
 from gravibert.physics.psd import IGNORED
-from gravibert.physics.templates import chirp_time
 
 REACH = 0.65
 """A signal is followed this many seconds from `gps`."""

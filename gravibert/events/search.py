@@ -13,8 +13,9 @@ import torch
 from gravibert.data.segment import AFTER_MERGER
 from gravibert.likelihood.aligned import Segment
 from gravibert.physics.coincidence import coincident_peaks
+from gravibert.physics.conversions import chirp_time
 from gravibert.physics.detectors import Network
-from gravibert.physics.templates import INTRINSIC, Templates, chirp_time
+from gravibert.physics.templates import INTRINSIC, Templates
 
 Span = tuple[float, float]
 
@@ -98,8 +99,7 @@ class Search:
     def __init__(self, segment: Segment, approximant: str) -> None:
         self.segment, self.waveforms = segment, 0
         self._templates = Templates(approximant, segment.frequencies, 0, interpolate=False, strict=False)
-        positions = Network(segment.detectors).positions
-        self._travel = np.linalg.norm(positions[:, None] - positions, axis=-1).tolist()
+        self._travel = Network(segment.detectors).travel_times.tolist()
 
     def best_in_bank(self, span: Span) -> Fit:
         """The best of a fixed bank of about 700 chirps, and then of ever closer neighbours of that."""

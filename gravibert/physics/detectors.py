@@ -60,6 +60,11 @@ class Network:
         tensors = self.axes @ np.array([site.response for site in sites]) @ self.axes.T
         self._tensors = (tensors * (2 - np.eye(3)))[:, _PAIRS[0], _PAIRS[1]]
 
+    @property
+    def travel_times(self) -> np.ndarray:
+        """The light travel time between each pair of detectors in seconds, as a square matrix."""
+        return np.linalg.norm(self.positions[:, None] - self.positions, axis=-1)
+
     def response(self, direction: Direction) -> tuple[np.ndarray, np.ndarray]:
         """Antenna patterns at `psi = 0` and delays from the geocentre, a row a detector."""
         towards, across = direction.vectors()

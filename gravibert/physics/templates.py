@@ -6,20 +6,18 @@ orientation and phase only multiply it, which is what lets the likelihood margin
 
 import re
 from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 import lal
 import lalsimulation as lalsim
 import numpy as np
 from scipy.interpolate import make_interp_spline
 
-from gravibert.errors import InputError, require, suggest
-from gravibert.physics.waveforms import quiet_lal
+from gravibert.errors import InputError, require
+from gravibert.physics.conversions import SOLAR_MASS_SECONDS, chi_eff, chirp_time, component_masses
+from gravibert.physics.waveforms import find_approximant, quiet_lal
 
 Parameters = Mapping[str, np.ndarray]
 """Equally long arrays under bilby's parameter names."""
-
-Real = TypeVar("Real", float, np.ndarray)
 
 INTRINSIC = ("chirp_mass", "mass_ratio", "chi_1", "chi_2")
 REFERENCE_DISTANCE = 1000.0
@@ -33,27 +31,11 @@ _OVER = 0.19  # frequency times total mass by which a ringdown has ended, so tha
 _ADVICE = "use one such as IMRPhenomD or IMRPhenomXAS"
 
 
-def component_masses(parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
-    """`mass_1` and `mass_2` from `chirp_mass` and `mass_ratio`."""
-    ratio = parameters["mass_ratio"]
-    mass_1 = parameters["chirp_mass"] * (1 + ratio) ** 0.2 / ratio**0.6
-    return mass_1, mass_1 * ratio
-
-
 def derived(parameters: Parameters) -> dict[str, np.ndarray]:
     """The masses and effective spin that follow from the sampled parameters."""
-    mass_1, mass_2 = component_masses(parameters)
-    chi_eff = (mass_1 * parameters["chi_1"] + mass_2 * parameters["chi_2"]) / (mass_1 + mass_2)
-    return {"mass_1": mass_1, "mass_2": mass_2, "total_mass": mass_1 + mass_2, "chi_eff": chi_eff}
-
-
-def chirp_time(chirp_mass: Real, frequency: Real) -> Real:
-    """Seconds from a frequency to the merger, to leading order.
-
-    >>> round(chirp_time(30.0, 20.0), 2)
-    0.76
-    """
-    return 5 / 256 * (chirp_mass * lal.MTSUN_SI) ** (-5 / 3) * (np.pi * frequency) ** (-8 / 3)
+    mass_1, mass_2 = component_masses(parameters["chirp_mass"], parameters["mass_ratio"])
+    spin = chi_eff(mass_1, mass_2, parameters["chi_1"], parameters["chi_2"])
+    return {"mass_1": mass_1, "mass_2": mass_2, "total_mass": mass_1 + mass_2, "chi_eff": spin}
 
 
 class Templates:
@@ -104,14 +86,16 @@ class Templates:
         return self._each(self._everywhere, parameters, len(self.frequencies))
 
     def _each(self, generate: Callable[..., np.ndarray], parameters: Parameters, size: int) -> np.ndarray:
-        binaries = np.column_stack([*component_masses(parameters), parameters["chi_1"], parameters["chi_2"]])
+        masses = component_masses(parameters["chirp_mass"], parameters["mass_ratio"])
+        binaries = np.column_stack([*masses, parameters["chi_1"], parameters["chi_2"]])
         waveforms = []
         with quiet_lal():
             for binary in binaries.tolist():
                 try:
                     waveforms.append(generate(*binary))
                 except RuntimeError as error:
-                    if self._strict and (binary[0] + binary[1]) * lal.MTSUN_SI * self.frequencies[0] < _OVER:
+                    total_mass = (binary[0] + binary[1]) * SOLAR_MASS_SECONDS
+                    if self._strict and total_mass * self.frequencies[0] < _OVER:
                         source = "masses {:.1f} + {:.1f} with spins {:.2f}, {:.2f}".format(*binary)
                         raise InputError(
                             f"{self.approximant} fails at {source} ({error}); narrow the prior"
@@ -190,9 +174,7 @@ def _aligned_spin_model(name: str) -> int:
         for model in range(lalsim.NumApproximants)
         if lalsim.SimInspiralImplementedFDApproximants(model)
     }
-    spelt = next((each for each in known if each.lower() == name.lower()), None)
-    if spelt is None:
-        raise InputError(f"{name} is not a frequency-domain approximant of LAL{suggest(name, known)}")
+    spelt = find_approximant(name, known, f"{name} is not a frequency-domain approximant of LAL")
     with quiet_lal():
         aligned = (
             lalsim.SimInspiralGetSpinSupportFromApproximant(known[spelt]) == lalsim.SIM_INSPIRAL_ALIGNEDSPIN

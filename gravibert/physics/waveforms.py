@@ -1,7 +1,6 @@
 """Aligned-spin waveforms from pycbc, which is imported only when one is asked for."""
 
-import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -10,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gravibert.errors import InputError, require, suggest
+from gravibert.physics.conversions import chirp_mass, frequency_before_merger
 
-SOLAR_MASS_SECONDS = 4.925490947641267e-6
 MAX_LENGTH = 2**24  # samples of one waveform, before it is cut to its window
 
 
@@ -25,9 +24,7 @@ class Binary(NamedTuple):
 
     def frequency_before_merger(self, seconds: float) -> float:
         """The wave's frequency so long before the merger, to leading order: (5 M / 256 t)^(3/8) / (pi M)."""
-        chirp_mass = (self.mass_1 * self.mass_2) ** 0.6 / (self.mass_1 + self.mass_2) ** 0.2
-        chirp_time = chirp_mass * SOLAR_MASS_SECONDS
-        return (5 * chirp_time / (256 * seconds)) ** 0.375 / (math.pi * chirp_time)
+        return frequency_before_merger(chirp_mass(self.mass_1, self.mass_2), seconds)
 
 
 @dataclass(frozen=True)
@@ -53,14 +50,28 @@ def approximant_key(name: str) -> str:
     return name.lower().replace("seobnrv4_opt", "seobnrv4")
 
 
+def find_approximant(name: str, known: Iterable[str], refusal: str) -> str:
+    """The entry of `known` that a name stands for, in whatever letter case the user typed it.
+
+    Args:
+        name: The user's spelling.
+        known: LAL's spellings. Of two that share an `approximant_key`, the later one is taken.
+        refusal: The message of the `InputError` for an unknown name. The closest known name is added to it.
+
+    >>> find_approximant("imrphenomd", ["IMRPhenomD", "TaylorF2"], "unknown approximant")
+    'IMRPhenomD'
+    """
+    spellings = {approximant_key(spelling): spelling for spelling in known}
+    key = approximant_key(name)
+    require(key in spellings, f"{refusal}{suggest(name, spellings.values())}")
+    return spellings[key]
+
+
 def lal_name(name: str) -> str:
     """The approximant as LAL spells it."""
     from pycbc.waveform import td_approximants
 
-    known = {approximant_key(known): known for known in td_approximants()} | {"seobnrv4": "SEOBNRv4_opt"}
-    key = approximant_key(name)
-    require(key in known, f"unknown approximant '{name}'{suggest(name, known.values())}")
-    return known[key]
+    return find_approximant(name, [*td_approximants(), "SEOBNRv4_opt"], f"unknown approximant '{name}'")
 
 
 def generate(approximant: str, binary: Binary, sample_rate: float, start_frequency: float) -> Waveform:

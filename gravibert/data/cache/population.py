@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gravibert.errors import require
+from gravibert.physics import conversions
 from gravibert.settings import MAX_WAVEFORMS, Protocol
 
 Binaries = NDArray[np.float64]  # (n, 4): mass_1, mass_2, chi_1, chi_2
@@ -56,4 +57,4 @@ def draw(protocol: Protocol, rng: np.random.Generator) -> Binaries:
 
 def chi_eff(binaries: Binaries) -> NDArray[np.float64]:
     """The mass-weighted mean of the two spins."""
-    return np.average(binaries[:, 2:], weights=binaries[:, :2], axis=1)
+    return conversions.chi_eff(*binaries.T)

@@ -17,6 +17,8 @@ from scipy import ndimage, signal
 from scipy.optimize import nnls
 from scipy.special import eval_chebyt
 
+from gravibert.data.strain.stretches import stretches_of
+
 _WINDOW = "kaiser", 18  # it leaks 1e-13
 _PER_OCTAVE = 8
 _LOWEST, _CALIBRATED, _MIDDLE = 4.0, 10.0, 150.0  # Hz; open data are high-passed below the second
@@ -73,7 +75,7 @@ def passband_of(values: np.ndarray, rate: int, highest: float) -> Passband:
     filled = _flattened(smooth, ndimage.grey_closing)  # and without its notches
     usable = cuts[:-1] > max(cliff, _CALIBRATED)
     notched = ndimage.binary_dilation(usable & (filled > _NOTCH * smooth) & (frequencies > 2 * _CALIBRATED))
-    notches = cuts[np.flatnonzero(np.diff(notched, prepend=False, append=False))].reshape(-1, 2)
+    notches = cuts[stretches_of(notched)]
 
     high_passed = (
         _falls(filled[usable & (frequencies < 2 * _MIDDLE)][::-1])

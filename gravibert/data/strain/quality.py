@@ -6,6 +6,8 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from gravibert.data.strain.stretches import stretches_of
+
 Kind = Literal["unusable", "doubtful", "injection"]
 
 STANDARD_BITS = {
@@ -35,10 +37,10 @@ def flags_in(mask: np.ndarray, bits: Mapping[int, str], start: float, spacing: f
     words = np.nan_to_num(mask).astype(np.int64)
     for bit, name in bits.items():
         fails = (words >> bit) & 1 == 0
-        edges = start + spacing * np.flatnonzero(np.diff(fails, prepend=False, append=False))
+        edges = start + spacing * stretches_of(fails)
         for kind, pattern in _BITS_OF_KIND.items():
             if re.fullmatch(pattern, name):
-                yield from (Flag(kind, name, *span) for span in edges.reshape(-1, 2).tolist())
+                yield from (Flag(kind, name, *span) for span in edges.tolist())
 
 
 def merged(flags: Iterable[Flag]) -> tuple[Flag, ...]:

@@ -11,6 +11,7 @@ from torch.distributions import Distribution
 
 from gravibert.nn.backbone import Backbone, hidden_layers
 from gravibert.nn.frontends.coincident import CoincidentFilters, Trigger
+from gravibert.physics import conversions
 from gravibert.physics.parameters import BOUNDS
 from gravibert.settings import Flow, Model, Protocol
 
@@ -82,7 +83,7 @@ def unbounded(parameters: Tensor) -> Tensor:
     True
     """
     mass, ratio, chi_1, chi_2, distance, time = parameters.unbind(-1)
-    spin = (chi_1 + ratio * chi_2) / (1 + ratio)
+    spin = conversions.chi_eff(1, ratio, chi_1, chi_2)
     low, high = _second_spins(spin, ratio)
     coordinates = [
         _open_log(mass, _HEAVIEST),

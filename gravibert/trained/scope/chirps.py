@@ -17,7 +17,7 @@ from torch import Tensor
 
 from gravibert.data.cache.placement import MERGER_FRACTION
 from gravibert.physics import noise
-from gravibert.physics.waveforms import SOLAR_MASS_SECONDS
+from gravibert.physics.conversions import SOLAR_MASS_SECONDS
 from gravibert.settings import Protocol
 
 TABLE = Path(__file__).parents[1] / "models" / "chirps.npz"
