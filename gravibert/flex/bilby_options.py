@@ -7,7 +7,7 @@ from typing import Any
 from bilby.core.sampler.base_sampler import NestedSampler
 from bilby.core.utils import logger
 
-from gravibert.errors import require, suggest
+from gravibert.errors import positive, require, suggest
 from gravibert.flex.settings import Design, Settings, updated
 
 _SYNONYMS = (
@@ -40,8 +40,8 @@ class Options:
     check_point_delta_t: float = 600.0  # seconds between saves of the likelihood values
 
     def __post_init__(self) -> None:
-        require((self.seed or 0) >= 0, f"flex.seed cannot be {self.seed}")
-        require(self.npool is None or self.npool > 0, f"flex.npool cannot be {self.npool}")
+        require((self.seed or 0) >= 0, f"flex.seed must be zero or more, not {self.seed}")
+        positive(self, "flex.", "npool")
 
 
 def read_options(arguments: Mapping[str, Any]) -> Options:

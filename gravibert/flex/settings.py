@@ -1,30 +1,16 @@
 """FLEX's settings. The defaults are the fast cycle; `conf/flex/published.yaml` has the authors'."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Any, TypeVar, get_args, get_type_hints
 
 import numpy as np
 
-from gravibert.errors import InputError, require, suggest
+from gravibert.errors import InputError, one_of, positive, require, suggest
 
 T = TypeVar("T")
 
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "a word"}
-
-
-def _check(
-    settings: object, prefix: str, may_be_zero: tuple[str, ...] = (), **choices: tuple[str, ...]
-) -> None:
-    """Numbers must be positive, and words among their choices."""
-    for name in (each.name for each in fields(settings)):  # type: ignore[arg-type]
-        value = getattr(settings, name)
-        if name in choices:
-            require(
-                value in choices[name], f"{prefix}{name} must be {' or '.join(choices[name])}, not '{value}'"
-            )
-        elif type(value) in (int, float):
-            require(value > 0 or (value == 0 and name in may_be_zero), f"{prefix}{name} cannot be {value}")
 
 
 @dataclass
@@ -37,7 +23,8 @@ class Design:
     calls: int = 150_000  # in all; 'nested' stops once it has resolved the posterior
 
     def __post_init__(self) -> None:
-        _check(self, "flex.design.", method=("nested", "kde"))
+        one_of("flex.design.method", self.method, "nested", "kde")
+        positive(self, "flex.design.", "prior_calls stage_calls calls")
         require(self.prior_calls >= 100, "flex.design.prior_calls must be at least 100")
         require((self.stage_calls or 100) >= 100, "flex.design.stage_calls must be at least 100")
 
@@ -49,9 +36,7 @@ class Training:
     width: int = 48
     blocks: int = 3
     guided: bool = True  # also feed it whitened coordinates and a rough posterior density
-    loss: str = (
-        "log"  # Huber loss on ln L, compressed far below the posterior; or 'linear': squared error of L
-    )
+    loss: str = "log"
     optimiser: str = "adam"
     learning_rate: float = 6e-3
     batch_size: int = 256
@@ -60,7 +45,10 @@ class Training:
     l1: float = 0.0
 
     def __post_init__(self) -> None:
-        _check(self, "flex.training.", ("l1",), loss=("log", "linear"), optimiser=("adam", "adamax"))
+        one_of("flex.training.loss", self.loss, "log", "linear")
+        one_of("flex.training.optimiser", self.optimiser, "adam", "adamax")
+        positive(self, "flex.training.", "width blocks learning_rate batch_size epochs restarts")
+        require(self.l1 >= 0, f"flex.training.l1 must be zero or more, not {self.l1}")
 
 
 @dataclass
@@ -72,7 +60,7 @@ class Chains:
     steps: int = 2000
 
     def __post_init__(self) -> None:
-        _check(self, "flex.chains.")
+        positive(self, "flex.chains.", "temperatures walkers steps")
 
 
 @dataclass
@@ -95,7 +83,11 @@ class Settings:
     max_calls: int = 300_000
 
     def __post_init__(self) -> None:
-        _check(self, "flex.", ("scouts", "refine_stages"), sampler=("importance", "eryn"))
+        one_of("flex.sampler", self.sampler, "importance", "eryn")
+        positive(self, "flex.", "check_samples samples min_ess_fraction max_missed_mass")
+        positive(self, "flex.", "retrain_calls retrain_temperature max_cycles max_calls")
+        require(self.scouts >= 0, f"flex.scouts must be zero or more, not {self.scouts}")
+        require(self.refine_stages >= 0, f"flex.refine_stages must be zero or more, not {self.refine_stages}")
         require(self.min_ess_fraction < 1, "flex.min_ess_fraction must be below 1")
         require(
             min(self.samples, self.check_samples) >= 100, "flex.samples and check_samples must be 100 or more"

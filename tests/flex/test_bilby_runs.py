@@ -147,7 +147,7 @@ def test_bilby_pipes_arguments_and_empty_files(whole, tmp_path, caplog):
         ({"max_cycle": 3}, "'flex.max_cycle'; did you mean max_cycles"),
         ({"samples": "many"}, "flex.samples must be a whole number, not 'many'"),
         ({"design": 3}, "flex.design must be a dict"),
-        ({"npool": 0}, "flex.npool cannot be 0"),
+        ({"npool": 0}, "flex.npool must be positive, not 0"),
     ],
 )
 def test_bad_settings_are_named(options, message, tmp_path):
