@@ -45,7 +45,7 @@ def posterior_medians(dataset: Dataset, strain: Tensor) -> Tensor:
     A grid, being the prior itself, is not thinned: `(1, n, 4)`.
     """
     everything = whole(dataset)
-    bank = Bank([everything.open(part) for part in bank_parts(dataset.settings.protocol)])
+    bank = PriorBank([everything.open(part) for part in bank_parts(dataset.settings.protocol)])
     padded = dataset.settings.protocol.padded
     posteriors = _known_length(bank, strain) if padded else _any_time_and_phase(bank, strain)
     medians = torch.empty(
@@ -59,7 +59,7 @@ def posterior_medians(dataset: Dataset, strain: Tensor) -> Tensor:
     return medians
 
 
-class Bank:
+class PriorBank:
     """Parts of a data set, end to end."""
 
     def __init__(self, parts: list[Signals]) -> None:
@@ -79,7 +79,7 @@ class Bank:
 Posteriors = Iterator[tuple[int, Tensor, Tensor]]  # a signal's index, rows of the bank, and their weights
 
 
-def _known_length(bank: Bank, strain: Tensor) -> Posteriors:
+def _known_length(bank: PriorBank, strain: Tensor) -> Posteriors:
     """Approximate: the noise is taken as stationary, although the padding cuts it off."""
     data = torch.view_as_real(noise.whiten(strain, bank.whitening)).flatten(1)
     seen = unpadded_lengths(strain).numpy()
@@ -99,7 +99,7 @@ class Family:
     basis: Tensor
 
 
-def _compress(bank: Bank, rows: Rows) -> Family:
+def _compress(bank: PriorBank, rows: Rows) -> Family:
     templates, rank = bank.templates(rows).conj().resolve_conj(), 32
     while True:  # a randomised range finder, widened until little is left over
         probe = torch.randn(
@@ -117,7 +117,7 @@ def _compress(bank: Bank, rows: Rows) -> Family:
     return Family(torch.from_numpy(rows), (u * s)[:, keep], vh[keep] @ span)
 
 
-def _any_time_and_phase(bank: Bank, strain: Tensor) -> Posteriors:
+def _any_time_and_phase(bank: PriorBank, strain: Tensor) -> Posteriors:
     """A family's overlaps cannot exceed the norm of the data in its basis, which rules out most times."""
     mass_1, mass_2 = bank.parameters[:, :2].T
     order = ((mass_1 * mass_2) ** 3 / (mass_1 + mass_2)).argsort().numpy()

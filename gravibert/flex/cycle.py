@@ -12,7 +12,7 @@ from gravibert.errors import GravibertError
 from gravibert.flex import design, guard, storage
 from gravibert.flex.archive import Archive
 from gravibert.flex.problem import Problem, log_prior
-from gravibert.flex.result import Cycle, Posterior, Result
+from gravibert.flex.result import Cycle, Result, WeightedSamples
 from gravibert.flex.sampling import Draw, ImportanceSampler
 from gravibert.flex.settings import Settings
 from gravibert.flex.surrogate import Surrogate
@@ -86,7 +86,7 @@ class _Run:
 
         return TemperedSampler(self.archive, surrogate, self.settings.chains, self.rng)
 
-    def _verify(self, sampler: ImportanceSampler) -> tuple[Cycle, Posterior]:
+    def _verify(self, sampler: ImportanceSampler) -> tuple[Cycle, WeightedSamples]:
         settings, points = self.settings, len(self.archive.latent)
         check = sampler.draw(settings.check_samples)
         posterior = self._reweight(check)
@@ -105,7 +105,7 @@ class _Run:
             cycle.failure = f"ESS/N is below {settings.min_ess_fraction:g} on a fresh draw"
         return cycle, posterior
 
-    def _reweight(self, draw: Draw) -> Posterior:
+    def _reweight(self, draw: Draw) -> WeightedSamples:
         """The evidence is the mean of `prior L / density`: the surrogate's, times the mean of `L / L_net`."""
         log_likelihood, extras = self.archive.add(draw.latent)
         log_weights = np.log(draw.counts) + log_likelihood + log_prior(draw.latent) - draw.log_density
@@ -113,7 +113,7 @@ class _Run:
         if not effective:
             raise GravibertError("the likelihood is zero at every point that the surrogate proposed")
         columns = dict(zip(self.problem.names, self.problem.values(draw.latent).T, strict=True))
-        return Posterior(
+        return WeightedSamples(
             columns | extras | {"log_likelihood": log_likelihood},
             log_weights,
             drawn,

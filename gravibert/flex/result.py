@@ -24,7 +24,7 @@ class Cycle:
 
 
 @dataclass(frozen=True)
-class Posterior:
+class WeightedSamples:
     """A draw from the surrogate, weighted by the true likelihood."""
 
     columns: dict[str, np.ndarray]  # the parameters, `log_likelihood`, and whatever the likelihood added
@@ -51,7 +51,7 @@ class Posterior:
 class Result:
     """Unless `converged`, the posterior is the last one tried, and `reason` says what is wrong with it."""
 
-    posterior: Posterior
+    posterior: WeightedSamples
     surrogate: Surrogate
     cycles: list[Cycle]
     reason: str | None

@@ -33,7 +33,7 @@ class ResNet(nn.Module):
 
 
 @dataclass(frozen=True)
-class Encoder:
+class InputFeatures:
     """The network's inputs: standardised parameters, and angles as sine and cosine.
 
     With a `guide`, it adds the same in units of the posterior's own width, and a rough log-density
@@ -49,7 +49,7 @@ class Encoder:
     @classmethod
     def fit(
         cls, values: np.ndarray, periods: np.ndarray, log_weights: np.ndarray | None, rng: np.random.Generator
-    ) -> "Encoder":
+    ) -> "InputFeatures":
         """Guided if posterior weights are given."""
         plain = cls(periods, values.mean(axis=0), values.std(axis=0))
         if log_weights is None:
@@ -100,7 +100,7 @@ class Surrogate:
     """Call it with values `(points, names)` for `ln L`. It is accurate only near its posterior."""
 
     names: Sequence[str]
-    encoder: Encoder
+    encoder: InputFeatures
     network: ResNet
     levels: Levels
 
@@ -137,5 +137,5 @@ class Surrogate:
         )
         network = ResNet(*header["network"])
         network.load_state_dict({name: torch.from_numpy(value) for name, value in weights.items()})
-        restored = Encoder(**encoder, guide=Mixture(**guide) if guide else None)
+        restored = InputFeatures(**encoder, guide=Mixture(**guide) if guide else None)
         return cls(header["names"], restored, network, Levels(**header["levels"]))

@@ -10,7 +10,7 @@ from torch import Tensor
 from gravibert.flex.archive import Archive
 from gravibert.flex.problem import log_prior
 from gravibert.flex.settings import Training
-from gravibert.flex.surrogate import Encoder, Levels, ResNet, Surrogate
+from gravibert.flex.surrogate import InputFeatures, Levels, ResNet, Surrogate
 from gravibert.flex.weights import capped, resample
 
 _UNIT = 4.0
@@ -28,7 +28,7 @@ def train(
     levels = _levels(archive, log_weights, training, rng)
     if previous is None or training.guided:
         periods = np.array([problem.periods.get(name, 0.0) for name in problem.names])
-        encoder = Encoder.fit(values, periods, log_weights if training.guided else None, rng)
+        encoder = InputFeatures.fit(values, periods, log_weights if training.guided else None, rng)
         surrogate = Surrogate(
             problem.names, encoder, _network(encoder(values[:1]).size, training, rng), levels
         )

@@ -20,7 +20,7 @@ _PICKLE_SUFFIXES = ".pkl", ".pickle", ".pt"
 _FAULTS_OF_FILES = OSError, EOFError, RuntimeError, ValueError, KeyError, TypeError, BadZipFile, zlib.error
 
 
-class Table(NamedTuple):
+class NumericTable(NamedTuple):
     """Rows that start with a time or a frequency. `names` is empty unless the file names every column."""
 
     rows: np.ndarray
@@ -57,7 +57,7 @@ def as_text(value: object) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def load_table(path: Path) -> Table:
+def load_table(path: Path) -> NumericTable:
     """The table in one of numpy's files, or in text."""
     suffix = path.suffix.lower()
     require(
@@ -75,12 +75,12 @@ def load_table(path: Path) -> Table:
     return _array_table(series.popitem()[1], path) if len(series) == 1 else _named_table(series, path)
 
 
-def _text_table(path: Path) -> Table:
+def _text_table(path: Path) -> NumericTable:
     header, rows = read_table(path)
     names = _column_names(header, rows.shape[1])
     if len(names) == rows.shape[1] > 2 and not names[0]:  # pandas writes its index first, with no name
         rows, names = rows[:, 1:], names[1:]
-    return Table(rows, names, " ".join(header.split()))
+    return NumericTable(rows, names, " ".join(header.split()))
 
 
 def _column_names(header: str, count: int) -> list[str]:
@@ -97,7 +97,7 @@ def _column_names(header: str, count: int) -> list[str]:
     return []
 
 
-def _array_table(array: np.ndarray, path: Path) -> Table:
+def _array_table(array: np.ndarray, path: Path) -> NumericTable:
     if array.dtype.names:
         return _named_table({name: array[name] for name in array.dtype.names}, path)
     require(array.dtype.kind in "fiu", f"{path} holds {array.dtype.name} values, not real numbers")
@@ -108,10 +108,10 @@ def _array_table(array: np.ndarray, path: Path) -> Table:
     )
     require(max(array.shape) <= MAX_ROWS, f"{path} has over {MAX_ROWS:,} rows")
     lies_across = array.shape[0] < array.shape[1] and _increases(array[0])
-    return Table(np.asarray(array.T if lies_across else array, float), [])
+    return NumericTable(np.asarray(array.T if lies_across else array, float), [])
 
 
-def _named_table(arrays: Mapping[str, np.ndarray], path: Path) -> Table:
+def _named_table(arrays: Mapping[str, np.ndarray], path: Path) -> NumericTable:
     """The one array that increases throughout is the axis. Each real array of its shape is a column."""
     real = {name: array for name, array in arrays.items() if array.ndim == 1 and array.dtype.kind in "fiu"}
     axes = [name for name, array in real.items() if _increases(array)]
@@ -122,7 +122,7 @@ def _named_table(arrays: Mapping[str, np.ndarray], path: Path) -> Table:
     )
     names = [*axes, *(name for name in real if name not in axes and len(real[name]) == len(real[axes[0]]))]
     require(len(names) > 1, f"{path} holds no real values for each entry of {axes[0]}")
-    return Table(np.column_stack([real[name] for name in names]).astype(float), names)
+    return NumericTable(np.column_stack([real[name] for name in names]).astype(float), names)
 
 
 def _increases(values: np.ndarray) -> bool:

@@ -39,7 +39,7 @@ def test_the_blind_posterior_is_a_direct_sum_over_pycbcs_matched_filter(dataset,
     z = [[matched_filter(series(h), series(d), PSD, 20.0).numpy()[lags] for h in clean] for d in strain]
     x = snr * np.abs(z)
     expected = softmax(x + np.log(i0e(x)), axis=(1, 2)).sum(axis=2)
-    ours = dense(floor._any_time_and_phase(floor.Bank([training]), strain), expected.shape)
+    ours = dense(floor._any_time_and_phase(floor.PriorBank([training]), strain), expected.shape)
     np.testing.assert_allclose(ours, expected, atol=0.02)
     values, order = training.parameters[:, 0].sort()
     medians = values[(expected[:, order].cumsum(axis=1) < 0.5).sum(axis=1)]
@@ -50,7 +50,7 @@ def test_the_paper_posterior_weighs_the_templates_of_that_length(dataset, monkey
     data = dataset("paper", snr=4.0)
     parts = [data.open(part) for part in ("train", "val", "test")]
     clean = torch.cat([part.clean(np.arange(len(part))) for part in parts])
-    bank, strain = floor.Bank(parts), parts[2].batch(np.arange(6)).strain
+    bank, strain = floor.PriorBank(parts), parts[2].batch(np.arange(6)).strain
     ln_l = [
         [overlap_cplx(series(h), series(d), PSD, 20.0, normalized=False).real for h in clean] for d in strain
     ]

@@ -17,13 +17,13 @@ from gravibert.physics.padding import unpadded_lengths
 from gravibert.settings import Protocol
 from gravibert.trained.scope.record import Scope
 from gravibert.trained.scope.residuals import NoiseModel, Residuals
-from gravibert.trained.scope.search import Bank, Found, Values, whole_bank
+from gravibert.trained.scope.search import Found, TemplateBank, Values, whole_bank
 
 #: In the order in which they are reported: a fault that one of them finds can also set off those after it.
 CHECKS = "noise", "glitch", "signal", "placement", "masses", "snr"
 
 Faults = dict[int, dict[str, str]]  # for each window that fails: each failed check, and what it found
-Outcome = tuple[NDArray[np.bool_], Callable[[int], str]]  # the windows that fail, and the words for one
+_Failures = tuple[NDArray[np.bool_], Callable[[int], str]]  # the windows that fail, and the words for one
 
 _CHUNK = 256
 _SNR_SIGMAS = 3.2  # a matched filter's SNR has unit variance; each side is passed once in 1,400 windows
@@ -62,7 +62,7 @@ class Checks:
             rows = np.array(list(self._faults(windows, rows, bank)), int)
         return self._faults(windows, rows, self.bank)
 
-    def _faults(self, windows: Tensor, rows: NDArray[np.int64], bank: Bank) -> Faults:
+    def _faults(self, windows: Tensor, rows: NDArray[np.int64], bank: TemplateBank) -> Faults:
         faults: Faults = {}
         for start in range(0, len(rows), _CHUNK):
             some = rows[start : start + _CHUNK]
@@ -71,7 +71,7 @@ class Checks:
                     faults.setdefault(int(some[index]), {})[name] = f"{name}: {words(index)}"
         return faults
 
-    def _outcomes(self, windows: Tensor, bank: Bank) -> dict[str, Outcome]:
+    def _outcomes(self, windows: Tensor, bank: TemplateBank) -> dict[str, _Failures]:
         protocol, trained = self.protocol, self.scope.snr
         lengths = np.full(len(windows), protocol.samples)
         if protocol.padded:
@@ -97,7 +97,7 @@ class Checks:
             "snr": self._snr(found, weakest, residuals.leaked),
         }
 
-    def _noise(self, windows: Tensor, residuals: Residuals) -> Outcome:
+    def _noise(self, windows: Tensor, residuals: Residuals) -> _Failures:
         below = self._rumbles(windows) if self.raw else np.zeros(len(windows), bool)
 
         def words(row: int) -> str:
@@ -120,7 +120,7 @@ class Checks:
         below = power[:, : math.ceil(0.75 * self.protocol.highpass * self.protocol.duration)]
         return (below.sum(dim=1) > (0.25 if self.protocol.padded else 0.02) * power.sum(dim=1)).numpy()
 
-    def _signal(self, found: Found, weakest: Values) -> Outcome:
+    def _signal(self, found: Found, weakest: Values) -> _Failures:
         """A model of signals that are as faint as the peaks of noise cannot tell that one is missing."""
         threshold = np.minimum(weakest - _RARE_SIGMAS, min(self.ceiling, self.scope.snr - _SNR_SIGMAS))
 
@@ -132,7 +132,7 @@ class Checks:
 
         return found.snr < threshold, words
 
-    def _placement(self, found: Found, lengths: NDArray[np.int64], failed: NDArray[np.bool_]) -> Outcome:
+    def _placement(self, found: Found, lengths: NDArray[np.int64], failed: NDArray[np.bool_]) -> _Failures:
         protocol = self.protocol
 
         def words(row: int) -> str:
@@ -147,7 +147,7 @@ class Checks:
 
         return failed, words
 
-    def _masses(self, found: Found, failed: NDArray[np.bool_]) -> Outcome:
+    def _masses(self, found: Found, failed: NDArray[np.bool_]) -> _Failures:
         protocol = self.protocol
 
         def words(row: int) -> str:
@@ -160,7 +160,7 @@ class Checks:
 
         return failed, words
 
-    def _snr(self, found: Found, weakest: Values, leaked: Values) -> Outcome:
+    def _snr(self, found: Found, weakest: Values, leaked: Values) -> _Failures:
         trained = self.scope.snr
         highest = np.sqrt(max((trained + _SNR_SIGMAS) ** 2 + _FIT_GAIN, (self.ceiling + 1) ** 2) + leaked)
 
@@ -170,7 +170,7 @@ class Checks:
         return (found.snr < weakest - _SNR_SIGMAS) | (found.snr > highest), words
 
 
-def _glitch(residuals: Residuals, failed: NDArray[np.bool_]) -> Outcome:
+def _glitch(residuals: Residuals, failed: NDArray[np.bool_]) -> _Failures:
     def words(row: int) -> str:
         return (
             f"the best template leaves a burst of SNR {residuals.burst_snr[row]:.0f} near"

@@ -38,7 +38,7 @@ class Found(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Bank:
+class TemplateBank:
     protocol: Protocol
     sources: Sources
     inside: NDArray[np.bool_]
@@ -55,7 +55,7 @@ class Bank:
         return (band / noise.optimal_snr(band).clamp(min=1e-6)[:, None]).conj().resolve_conj()
 
     @cached_property
-    def quick(self) -> list["Bank"]:
+    def quick(self) -> list["TemplateBank"]:
         """Small banks of growing size, which fit most sources. A quarter of each lies outside the range."""
         sizes = [size for size in _QUICK_SIZES if size < self.inside.sum()]
         most = max(sizes, default=0) // 4
@@ -77,8 +77,8 @@ class Bank:
             totals -= gained.sum(axis=1)
         return rows[order]
 
-    def _subset(self, rows: NDArray[np.int64]) -> "Bank":
-        return Bank(
+    def _subset(self, rows: NDArray[np.int64]) -> "TemplateBank":
+        return TemplateBank(
             self.protocol, self.sources.take(rows), self.inside[rows], self.spectra[rows], self.mergers[rows]
         )
 
@@ -136,17 +136,17 @@ def _similar(seconds: Values, expected: Values) -> NDArray[np.bool_]:
     )
 
 
-def whole_bank(protocol: Protocol, whitening: Tensor) -> Bank:
+def whole_bank(protocol: Protocol, whitening: Tensor) -> TemplateBank:
     """Every template for this protocol and noise curve. The last two banks are kept for the next caller."""
     return _whole_bank(astuple(protocol), tuple(whitening.tolist()))
 
 
 @lru_cache(maxsize=2)
-def _whole_bank(settings: tuple[Any, ...], whitening: tuple[float, ...]) -> Bank:
+def _whole_bank(settings: tuple[Any, ...], whitening: tuple[float, ...]) -> TemplateBank:
     protocol = Protocol(*settings)
     within, around = spread(protocol, inside=True), spread(protocol, inside=False)
     sources = Sources(
         np.append(within.shapes, around.shapes), np.append(within.total_masses, around.total_masses)
     )
     inside = np.arange(len(sources.shapes)) < len(within.shapes)
-    return Bank(protocol, sources, inside, *templates(sources, protocol, torch.tensor(whitening)))
+    return TemplateBank(protocol, sources, inside, *templates(sources, protocol, torch.tensor(whitening)))
