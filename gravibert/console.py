@@ -13,24 +13,45 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+# Without a terminal, a download logs one line each time that this many bytes have arrived.
 _LOGGED_BYTES = 20 * 10**6
 
 
 def progress_bar(visible: bool = True, more: Sequence[ProgressColumn] = ()) -> Progress:
-    """A bar on standard error that leaves no trace, and stays out of log files."""
+    """A progress bar on standard error, which is erased when it ends and is drawn only on a terminal.
+
+    Args:
+        visible: Whether to draw the bar at all.
+        more: Columns to show after rich's default ones.
+    """
     console = Console(stderr=True)
     columns = *Progress.get_default_columns(), *more
     return Progress(*columns, console=console, transient=True, disable=not (visible and console.is_terminal))
 
 
 def track(items: Iterable[T], description: str, total: int) -> Iterator[T]:
-    """Pass `items` through, under a progress bar."""
+    """Yield the items unchanged, while a progress bar counts them.
+
+    Args:
+        items: What to iterate over.
+        description: The label of the bar.
+        total: The number of items.
+    """
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=description)
 
 
 def transfer(chunks: Iterable[bytes], name: str, done: int, total: int | None) -> Iterator[bytes]:
-    """Pass a download through, `done` bytes into it. Without a terminal, a line every 20 MB is its bar."""
+    """Yield the chunks of a download unchanged, while a progress bar shows their size and speed.
+
+    Without a terminal, a line is logged every 20 MB instead.
+
+    Args:
+        chunks: The bytes as they arrive.
+        name: The label of the bar.
+        done: The number of bytes that an earlier attempt has already fetched.
+        total: The size of the whole file in bytes, or `None` if it is unknown.
+    """
     with progress_bar(more=[DownloadColumn(), TransferSpeedColumn()]) as bar:
         task = bar.add_task(name, completed=done, total=total)
         for chunk in chunks:
@@ -42,7 +63,13 @@ def transfer(chunks: Iterable[bytes], name: str, done: int, total: int | None) -
 
 
 def print_table(rows: Sequence[Sequence[str]], title: str, caption: str | None = None) -> None:
-    """Print rows of text, the first of them the header."""
+    """Print a table on standard output.
+
+    Args:
+        rows: The text of the cells. The first row is the header.
+        title: The line above the table.
+        caption: The line below the table, if any.
+    """
     table = Table(*rows[0], title=title, caption=caption, box=box.SIMPLE_HEAD, padding=(0, 1, 0, 0))
     table.title_justify = table.caption_justify = "left"
     table.columns[0].no_wrap = True
@@ -52,7 +79,7 @@ def print_table(rows: Sequence[Sequence[str]], title: str, caption: str | None =
 
 
 def duration(seconds: float) -> str:
-    """A time span in the unit that suits it.
+    """A time span as text, in the largest unit of which it holds at least two.
 
     >>> duration(42), duration(600), duration(3e4), duration(1e7)
     ('42 s', '10 minutes', '8 hours', '116 days')

@@ -1,1 +1,1 @@
-"""Noise curves, waveforms, whitening and likelihoods."""
+"""The physics: parameters and their conversions, detectors, noise curves, whitening and waveforms."""

@@ -1,4 +1,4 @@
-"""What the readers of strain and of noise curves share: tables, HDF5 datasets, and failures of one line."""
+"""What the readers of strain and of noise curves share: tables, HDF5 datasets and error handling."""
 
 import re
 import zlib
@@ -15,13 +15,20 @@ from numpy.lib.npyio import NpzFile
 from gravibert.errors import InputError, require
 from gravibert.storage.text import MAX_ROWS, read_table
 
+#: The endings of the file names that are read as HDF5.
 HDF5_SUFFIXES = ".hdf5", ".h5", ".hdf"
 _PICKLE_SUFFIXES = ".pkl", ".pickle", ".pt"
 _FAULTS_OF_FILES = OSError, EOFError, RuntimeError, ValueError, KeyError, TypeError, BadZipFile, zlib.error
 
 
 class NumericTable(NamedTuple):
-    """Rows that start with a time or a frequency. `names` is empty unless the file names every column."""
+    """A table of numbers whose first column is a time or a frequency.
+
+    Attributes:
+        rows: The numbers, with shape `(rows, columns)`.
+        names: The name of each column. The list is empty unless the file names every column.
+        header: The text above the table in a text file, joined into one line.
+    """
 
     rows: np.ndarray
     names: list[str]
@@ -30,7 +37,13 @@ class NumericTable(NamedTuple):
 
 @contextmanager
 def reading(path: Path, content: str, *faults: type[Exception]) -> Iterator[None]:
-    """Turn whatever a library raises on a damaged file into one printable line."""
+    """Turn whatever a library raises on a damaged file into an `InputError` of one printable line.
+
+    Args:
+        path: The file that the block reads.
+        content: What the file should hold, such as "a noise curve", for the message.
+        *faults: Further types of exception that also mean a damaged file.
+    """
     expected: tuple[type[Exception], ...] = (*_FAULTS_OF_FILES, *faults)
     try:
         yield
@@ -42,23 +55,27 @@ def reading(path: Path, content: str, *faults: type[Exception]) -> Iterator[None
 
 
 def is_xml(path: Path) -> bool:
+    """Whether the file's name ends in `.xml` or `.xml.gz`."""
     return path.name.lower().endswith((".xml", ".xml.gz"))
 
 
 def datasets_in(file: h5py.File) -> dict[str, h5py.Dataset]:
-    """Every dataset, at any depth. h5py reads them, since gwpy's own reader unpickles an attribute."""
+    """Every dataset in an HDF5 file, at any depth, by its path in the file.
+
+    We read gwpy's files with h5py too, because gwpy's own reader unpickles an attribute.
+    """
     names: list[str] = []
     file.visit(names.append)
     return {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
 
 
 def as_text(value: object) -> str:
-    """An HDF5 string, which h5py hands over as bytes or as text, depending on how it was written."""
+    """An HDF5 string as `str`. h5py returns either bytes or text, depending on how it was written."""
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
 def load_table(path: Path) -> NumericTable:
-    """The table in one of numpy's files, or in text."""
+    """Read the table in a `.npy` file, a `.npz` file or a text file. A pickle is refused unread."""
     suffix = path.suffix.lower()
     require(
         suffix not in _PICKLE_SUFFIXES,
@@ -98,6 +115,7 @@ def _column_names(header: str, count: int) -> list[str]:
 
 
 def _array_table(array: np.ndarray, path: Path) -> NumericTable:
+    """The table in one array, which is transposed if its series are rows and not columns."""
     if array.dtype.names:
         return _named_table({name: array[name] for name in array.dtype.names}, path)
     require(array.dtype.kind in "fiu", f"{path} holds {array.dtype.name} values, not real numbers")

@@ -1,4 +1,4 @@
-"""The noise curves in a file: a table, the HDF5 of pycbc, gwpy or PESummary, or LIGO's XML."""
+"""Reads the noise curves in a file: a table, the HDF5 of pycbc, gwpy or PESummary, or LIGO's XML."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -10,13 +10,21 @@ import numpy as np
 from gravibert.errors import require
 from gravibert.physics.array_files import HDF5_SUFFIXES, as_text, datasets_in, is_xml, load_table, reading
 
+#: The largest size of a file of curves or, in an HDF5 file, of the curves alone.
 MAX_BYTES = 200_000_000
+#: An ASD above this, in 1/sqrt(Hz), is a placeholder outside the curve's band. The values of a real detector
+#: stay below 1e-12, even at 1 Hz.
 FILLER = 1e-11
-"""An ASD above this only fills a file outside its band. Real ones stay below 1e-12, even at 1 Hz."""
 
 
 class Column(NamedTuple):
-    """One curve as its file holds it, unchecked. `name` is empty if the file gives it none."""
+    """One noise curve as its file holds it, before any check.
+
+    Attributes:
+        name: The name of its column, dataset or detector. It is empty if the file gives none.
+        frequencies: The frequencies in Hz.
+        values: The ASD or the PSD at those frequencies.
+    """
 
     name: str
     frequencies: np.ndarray
@@ -24,10 +32,9 @@ class Column(NamedTuple):
 
 
 def columns_in(path: Path) -> list[Column]:
-    """Every curve in the file, in the file's order."""
-    if (
-        path.suffix.lower() in HDF5_SUFFIXES
-    ):  # of any size, since the curves are a small part of a data release
+    """Every curve in a file, in the file's order. The ending of its name decides how it is read."""
+    # An HDF5 file may have any size, since the curves are a small part of a data release.
+    if path.suffix.lower() in HDF5_SUFFIXES:
         read = _hdf5_columns
     else:
         require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than {MAX_BYTES // 10**6} MB")
@@ -39,7 +46,8 @@ def columns_in(path: Path) -> list[Column]:
 def _table_columns(path: Path) -> list[Column]:
     rows, names, _ = load_table(path)
     require(rows.shape[1] > 1, f"{path} must have 2 columns, frequency and then noise level, not 1")
-    if rows.shape[1] > 2:  # an index or decimal commas add columns, and any choice among those would be wrong
+    # An index or decimal commas add columns that are not curves, and those must not be offered as curves.
+    if rows.shape[1] > 2:
         for number, values in enumerate(rows.T[1:], 2):
             require(
                 not FILLER < values[values > 0].min(initial=np.inf) < values.max(),
@@ -73,10 +81,12 @@ def _dataset_curve(data: h5py.Dataset) -> tuple[np.ndarray, np.ndarray]:
     values, attributes = np.asarray(data, float), data.attrs
     if values.ndim == 2:
         return values[:, 0], values[:, 1]
-    if "delta_f" in attributes:  # pycbc's searches scale strain up, so that its PSD fits into float32
+    # pycbc's searches scale the strain up, so that its PSD fits into float32.
+    if "delta_f" in attributes:
         scale = float(data.file.attrs.get("dynamic_range_factor", 1))
         return attributes["delta_f"] * np.arange(len(values)), values / scale**2
-    if "xindex" in attributes:  # gwpy's uneven frequencies
+    # gwpy lists the frequencies if they are unevenly spaced.
+    if "xindex" in attributes:
         return np.asarray(attributes["xindex"], float), values
     return attributes["x0"] + attributes["dx"] * np.arange(len(values)), values
 

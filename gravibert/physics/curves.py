@@ -13,9 +13,13 @@ from gravibert.physics.curve_files import FILLER, Column, columns_in
 
 @dataclass(frozen=True)
 class Curve:
-    """A one-sided amplitude spectral density, in 1/sqrt(Hz), at increasing frequencies in Hz.
+    """A detector's noise curve, as a one-sided amplitude spectral density (ASD).
 
-    `column` says which of the file's curves this is, if one was chosen.
+    Attributes:
+        path: The file that it was read from.
+        frequencies: Positive frequencies in Hz, in increasing order.
+        asd: The square root of the PSD at those frequencies, in 1/sqrt(Hz).
+        column: Which of the file's curves this is, if the user chose one.
     """
 
     path: Path
@@ -30,12 +34,16 @@ class Curve:
 
     @property
     def band(self) -> tuple[float, float]:
-        """The lowest and the highest frequency with a real value: not zero, NaN, infinite or filler."""
+        """The lowest and highest frequency at which the ASD is not zero, NaN, infinite or a placeholder."""
         real = self.frequencies[(self.asd > 0) & (self.asd < FILLER)]
         return float(real[0]), float(real[-1])
 
     def at(self, frequencies: NDArray[np.float64]) -> NDArray[np.float64]:
-        """The ASD in a band that the curve must cover, interpolated in log-log."""
+        """The ASD at these frequencies in Hz, interpolated linearly in the logarithms of both.
+
+        Raises:
+            InputError: If the curve does not cover their range, or is not positive and finite throughout it.
+        """
         low, high = frequencies.min(), frequencies.max()
         source = _with_column(self.path, self.column)
         require(
@@ -52,13 +60,13 @@ class Curve:
 
 
 def named_curves() -> dict[str, Path]:
-    """bilby's curves by name, such as `ET_B`, `AdV` or `aLIGO_O4_high`. Does not import bilby."""
+    """The files of bilby's curves by name, such as `ET_B` or `aLIGO_O4_high`. bilby is not imported."""
     folder = Path(str(distribution("bilby").locate_file("bilby/gw/detector/noise_curves")))
     return {path.stem[:-4]: path for path in sorted(folder.glob("*_?sd.txt"), reverse=True)}
 
 
 def find_curve(name: str) -> Path:
-    """The file that a curve's name or path stands for."""
+    """The file for a path, or for the name of one of bilby's curves in any letter case."""
     if (path := Path(name).expanduser()).is_file():
         return path
     named = named_curves()
@@ -69,12 +77,16 @@ def find_curve(name: str) -> Path:
 
 
 def curve_name(path: Path) -> str:
-    """What leads `find_curve` to this file from any folder."""
+    """A name by which `find_curve` finds this file from any folder: bilby's name, or the absolute path."""
     return {path: name for name, path in named_curves().items()}.get(path, str(path.resolve()))
 
 
 def load_curve(name: str) -> Curve:
-    """The curve that a name or a path stands for. `PATH:COLUMN` chooses in a file that holds several."""
+    """Read a noise curve as the user names it.
+
+    Args:
+        name: The name of one of bilby's curves, a path, or `PATH:COLUMN` for a file with several curves.
+    """
     if not Path(name).expanduser().is_file():
         for colon in (index for index, character in enumerate(name) if character == ":"):
             if (path := Path(name[:colon]).expanduser()).is_file():
@@ -83,9 +95,15 @@ def load_curve(name: str) -> Curve:
 
 
 def read_curve(path: Path, column: str | None = None) -> Curve:
-    """Read frequencies and an ASD or a PSD. Their size, 20 orders apart, tells which.
+    """Read a noise curve from a file that holds either an ASD or a PSD.
 
-    `column` is the name of one of the file's curves, or its number, counted from 1.
+    The smallest positive value tells which it is: an ASD's lies between 1e-28 and 1e-17, and a PSD's between
+    1e-56 and 1e-34. Rows at frequencies of zero or less are dropped.
+
+    Args:
+        path: A file in any format that `columns_in` reads.
+        column: The name of one of the file's curves, or its number counted from 1. It may be left out if the
+            file holds only one.
     """
     _, frequencies, values = _choose(columns_in(path), column, path)
     source = _with_column(path, column)

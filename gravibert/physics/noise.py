@@ -1,8 +1,11 @@
-"""Whitening, SNR and Gaussian noise.
+"""Whitening, SNR and Gaussian noise, for the windows that the networks read.
 
-All rest on one filter, W(f) = sqrt(4 df) dt / ASD(f), zero outside the band. With w = W rfft(x), the
-noise-weighted inner product is Re sum(conj(w_a) w_b), and the real and imaginary parts of noise are unit
-normal. No density is ever squared, so float32 holds physical strain without underflow.
+Everything here rests on one filter, `W(f) = sqrt(4 df) dt / ASD(f)`, which is zero outside the band. `df` is
+the spacing of the frequencies and `dt` that of the samples. The whitened spectrum of strain `x` is
+`w = W rfft(x)`. The noise-weighted inner product is then `<a|b> = Re sum(conj(w_a) w_b)`. For stationary
+Gaussian noise, the real and imaginary parts of `w` are standard normal variables.
+
+The ASD is never squared, so float32 holds physical strain without underflow.
 """
 
 import math
@@ -15,7 +18,14 @@ from gravibert.physics.curves import Curve
 
 
 def whitening_filter(curve: Curve, sample_rate: float, samples: int, highpass: float) -> Tensor:
-    """W at the `rfft` frequencies, for the band from `highpass` to just below the Nyquist frequency."""
+    """The filter `W` at the `samples // 2 + 1` frequencies of `rfft`, in float32.
+
+    Args:
+        curve: The noise curve, which must cover the band.
+        sample_rate: The samples in a second.
+        samples: The length of a window.
+        highpass: The frequency in Hz at which the band starts. It ends just below the Nyquist frequency.
+    """
     frequencies = np.arange(samples // 2 + 1, dtype=np.float64) * sample_rate / samples
     band = (frequencies >= highpass) & (frequencies < sample_rate / 2)
     weights = np.zeros_like(frequencies)
@@ -24,24 +34,39 @@ def whitening_filter(curve: Curve, sample_rate: float, samples: int, highpass: f
 
 
 def whiten(strain: Tensor, whitening: Tensor) -> Tensor:
-    """The whitened spectrum of strain `(..., samples)`, up to the last frequency of the filter."""
+    """The whitened spectrum `W rfft(strain)`, up to the last frequency of the filter.
+
+    Args:
+        strain: Time series with shape `(..., samples)`.
+        whitening: The filter from `whitening_filter`, or its first part.
+    """
     return torch.fft.rfft(strain)[..., : whitening.shape[-1]] * whitening
 
 
 def colour(white: Tensor, whitening: Tensor) -> Tensor:
-    """The strain that has this whitened spectrum, and nothing outside the band."""
+    """The inverse of `whiten`: the strain that has this whitened spectrum, and nothing outside the band.
+
+    Args:
+        white: Whitened spectra with shape `(..., frequencies)`.
+        whitening: The filter from `whitening_filter`.
+    """
     return torch.fft.irfft(white * torch.where(whitening > 0, 1 / whitening, 0))
 
 
 def optimal_snr(white: Tensor) -> Tensor:
-    """sqrt(<h|h>) of whitened spectra `(..., frequencies)`."""
+    """The optimal SNR `sqrt(<h|h>)` of whitened spectra, whose last axis is the frequency."""
     return torch.view_as_real(white).flatten(-2).norm(dim=-1)
 
 
 def white_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
-    """Whitened spectra of stationary Gaussian noise.
+    """Draw whitened spectra of stationary Gaussian noise, with standard normal real and imaginary parts.
 
-    Box-Muller on the generator's raw words is thrice as fast as `randn`, and the same in every numpy.
+    The Box-Muller transform is applied to the generator's raw bits. That is three times as fast as `randn`,
+    and gives the same numbers in every version of numpy.
+
+    Args:
+        shape: The shape of the result, whose last axis is the frequency.
+        rng: The source of random bits.
     """
     words = rng.bit_generator.random_raw(math.prod(shape)).view(np.int32)
     radius, angle = torch.from_numpy(words).view(2, *shape).float()
@@ -51,7 +76,10 @@ def white_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
 
 
 def white_series(white: Tensor) -> Tensor:
-    """A whitened spectrum as a time series whose Nyquist frequency is its last; noise has variance near 1."""
+    """Turn whitened spectra into time series, scaled so that noise has a variance near 1.
+
+    The last frequency becomes the Nyquist frequency, so `n` frequencies give `2 (n - 1)` samples.
+    """
     return torch.fft.irfft(white) * math.sqrt(white.shape[-1] - 1)
 
 
@@ -61,6 +89,12 @@ def white_spectrum(series: Tensor) -> Tensor:
 
 
 def phase_ramp(delay: Tensor, phase: Tensor, frequencies: Tensor) -> Tensor:
-    """exp(i (phase - 2 pi f delay)): delays each spectrum circularly, and turns its phase."""
+    """The factor `exp(i (phase - 2 pi f delay))`, which delays a signal circularly and turns its phase.
+
+    Args:
+        delay: The delay of each signal, in seconds.
+        phase: The angle that is added to each signal's phase, in radians.
+        frequencies: The frequencies `f` in Hz, which make the last axis of the result.
+    """
     angle = torch.addcmul(phase[..., None], delay[..., None], frequencies, value=-2 * math.pi)
     return torch.complex(angle.cos(), angle.sin())

@@ -1,11 +1,14 @@
-"""Windows that a short signal does not fill."""
+"""Finds the zero padding in windows that a short signal does not fill."""
 
 import torch
 from torch import Tensor
 
 
 def unpadded_lengths(strain: Tensor) -> Tensor:
-    """Padding is the zeros that a window ends in.
+    """The number of samples in each window before the zeros that it ends in.
+
+    Args:
+        strain: Windows with shape `(windows, samples)`.
 
     >>> unpadded_lengths(torch.tensor([[1.0, 0, 2, 0], [1, 1, 1, 1]]))
     tensor([3, 4])

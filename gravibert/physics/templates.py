@@ -1,7 +1,8 @@
-"""Face-on waveforms of aligned-spin, (2,2)-only models, from a few hundred frequencies.
+"""Face-on waveforms of aligned-spin models with only the (2,2) mode, for the likelihood.
 
-Such a model has one complex function of frequency for each pair of masses and spins. Distance,
-orientation and phase only multiply it, which is what lets the likelihood marginalise them.
+For given masses and spins, such a model is one complex function of frequency. Distance, orientation and phase
+only multiply it by a constant, which lets the likelihood marginalise them. The function is smooth, so it is
+computed at a few hundred frequencies and interpolated.
 """
 
 import re
@@ -16,37 +17,63 @@ from gravibert.errors import InputError, require
 from gravibert.physics.conversions import SOLAR_MASS_SECONDS, chi_eff, chirp_time, component_masses
 from gravibert.physics.waveforms import find_approximant, quiet_lal
 
+#: Arrays of equal length, under bilby's parameter names.
 Parameters = Mapping[str, np.ndarray]
-"""Equally long arrays under bilby's parameter names."""
 
+#: The parameters that set the shape of a waveform.
 INTRINSIC = ("chirp_mass", "mass_ratio", "chi_1", "chi_2")
+#: The luminosity distance at which templates are made, in Mpc.
 REFERENCE_DISTANCE = 1000.0
-"""Templates are made at this distance, in Mpc."""
+#: The frequency at which LAL defines the phase, in Hz.
 REFERENCE_FREQUENCY = 20.0
 
+# The reference distance in metres.
 _METRES = REFERENCE_DISTANCE * 1e6 * lal.PC_SI
+# The number of nodes for each turn of the longest waveform's phase.
 _NODES_PER_CYCLE = 8
+# The largest relative error, in the Euclidean norm, that interpolation may cause.
 _INTERPOLATION_TOLERANCE = 2e-3
-_OVER = 0.19  # frequency times total mass by which a ringdown has ended, so that LAL has nothing to make
+# The frequency times the total mass in seconds by which a ringdown has ended. If the band starts above it,
+# LAL fails only because there is no signal to make.
+_OVER = 0.19
 _ADVICE = "use one such as IMRPhenomD or IMRPhenomXAS"
 
 
 def derived(parameters: Parameters) -> dict[str, np.ndarray]:
-    """The masses and effective spin that follow from the sampled parameters."""
+    """The parameters that follow from those that are sampled.
+
+    Args:
+        parameters: At least `chirp_mass`, `mass_ratio`, `chi_1` and `chi_2`.
+
+    Returns:
+        `mass_1`, `mass_2`, `total_mass` and `chi_eff`, by the formulas of `physics.conversions`.
+    """
     mass_1, mass_2 = component_masses(parameters["chirp_mass"], parameters["mass_ratio"])
     spin = chi_eff(mass_1, mass_2, parameters["chi_1"], parameters["chi_2"])
     return {"mass_1": mass_1, "mass_2": mass_2, "total_mass": mass_1 + mass_2, "chi_eff": spin}
 
 
 class Templates:
-    """A LAL approximant on evenly spaced `frequencies`, for chirp masses from `lightest` up.
+    """Makes the face-on waveforms of one of LAL's frequency-domain approximants.
 
-    Calling it gives waveforms at the `nodes` only; `interpolation` is the matrix that takes
-    those to every frequency. Nodes are as dense as the longest signal needs. A model that does
-    not interpolate well, say for a sharp cut-off, has every frequency as a node.
+    Calling it gives waveforms at the `nodes` only, which lie as densely as the longest signal needs. If the
+    model does not interpolate well, for example because it has a sharp cut-off, every frequency is a node.
 
-    Without `interpolate`, every frequency is a node and there is no matrix. Without `strict`,
-    a binary at which LAL fails gives zeros and not an error.
+    Args:
+        approximant: The name of an aligned-spin model of black holes with only the (2,2) mode, in any letter
+            case.
+        frequencies: Evenly spaced frequencies in Hz, each a whole multiple of their spacing.
+        lightest: The lowest chirp mass that will be asked for, in solar masses. It sets the spacing of the
+            nodes.
+        interpolate: If false, every frequency is a node, and there is no attribute `interpolation`.
+        strict: If false, a binary at which LAL fails gives zeros and does not raise `InputError`.
+
+    Attributes:
+        nodes: The frequencies at which waveforms are computed.
+        interpolation: The matrix, with shape `(frequencies, nodes)`, that takes a waveform from the nodes to
+            every frequency by a quintic spline.
+        phase_multiple: The `m`, 2 or -2, for which the orbital phase multiplies a waveform by
+            `exp(i m phase)`.
     """
 
     def __init__(
@@ -67,6 +94,7 @@ class Templates:
             self._thin(lightest)
 
     def _thin(self, lightest: float) -> None:
+        """Choose the nodes, and fall back on every frequency if interpolation between them is poor."""
         frequencies = self.frequencies
         self.nodes = frequencies[_node_indices(frequencies, lightest)]
         self.interpolation = make_interp_spline(self.nodes, np.eye(len(self.nodes)), k=5)(frequencies)
@@ -78,11 +106,15 @@ class Templates:
             self._generate = self._everywhere
 
     def __call__(self, parameters: Parameters) -> np.ndarray:
-        """Face-on `h+` at zero phase and the reference distance, shape `(n, nodes)`."""
+        """The face-on `h+` at zero phase and the reference distance, with shape `(binaries, nodes)`.
+
+        Args:
+            parameters: At least the `INTRINSIC` parameters of each binary.
+        """
         return self._each(self._generate, parameters, len(self.nodes))
 
     def exact(self, parameters: Parameters) -> np.ndarray:
-        """The same at every frequency, straight from LAL."""
+        """The waveforms of `__call__` at every frequency, computed by LAL without interpolation."""
         return self._each(self._everywhere, parameters, len(self.frequencies))
 
     def _each(self, generate: Callable[..., np.ndarray], parameters: Parameters, size: int) -> np.ndarray:
@@ -128,7 +160,7 @@ class Templates:
         return result
 
     def _probe_phase_multiple(self) -> int:
-        """The `m` in `exp(i m phase)`. Refuses a model that orientation does more to."""
+        """Measure the `m` in `exp(i m phase)`, and refuse a model whose shape depends on its orientation."""
         binary, tilt, phase = (30.0, 10.0, 0.3, -0.2), 1.0, 0.4
         try:
             with quiet_lal():
@@ -155,15 +187,21 @@ class Templates:
             "chi_1": np.array([0.8, 0.8, -0.5]),
             "chi_2": np.array([0.8, 0.0, 0.5]),
         }
+        # LAL cannot evaluate this model at a list of chosen frequencies.
         try:
             pairs = zip(self(extremes) @ self.interpolation.T, self.exact(extremes), strict=True)
-        except InputError:  # LAL has no form of this model for chosen frequencies
+        except InputError:
             return False
         return all(_relative_error(*pair) < _INTERPOLATION_TOLERANCE for pair in pairs)
 
 
 def approximant_name(name: str) -> str:
-    """LAL's spelling of a model that `Templates` can use."""
+    """LAL's spelling of a frequency-domain approximant that is named in any letter case.
+
+    Raises:
+        InputError: If LAL has no such model, or it is not an aligned-spin model of black holes without higher
+            modes.
+    """
     return lalsim.GetStringFromApproximant(_aligned_spin_model(name))
 
 
@@ -186,9 +224,10 @@ def _aligned_spin_model(name: str) -> int:
 
 
 def _node_indices(frequencies: np.ndarray, lightest: float) -> np.ndarray:
-    """A waveform's phase turns once in `1 / duration` Hz, where duration is its time to merger.
+    """The indices of the frequencies that serve as nodes.
 
-    The added `3 / f` seconds cover the merger and ringdown of heavier binaries.
+    A waveform's phase turns once in `1 / duration` Hz, where the duration is the time from that frequency to
+    the merger. The added `3 / f` seconds cover the merger and ringdown of heavier binaries.
     """
     step, last = frequencies[1] - frequencies[0], len(frequencies) - 1
     indices = [0]

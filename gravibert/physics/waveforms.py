@@ -1,4 +1,7 @@
-"""Aligned-spin waveforms from pycbc, which is imported only when one is asked for."""
+"""Aligned-spin waveforms in the time domain, and the names of approximants.
+
+pycbc and LAL are imported only by the functions that need them.
+"""
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -11,11 +14,19 @@ from numpy.typing import NDArray
 from gravibert.errors import InputError, require, suggest
 from gravibert.physics.conversions import chirp_mass, frequency_before_merger
 
-MAX_LENGTH = 2**24  # samples of one waveform, before it is cut to its window
+#: The most samples that one waveform may have, by the leading-order chirp time, before it is cut.
+MAX_LENGTH = 2**24
 
 
 class Binary(NamedTuple):
-    """Detector-frame masses in solar masses, and dimensionless spins along the orbital angular momentum."""
+    """The masses and aligned spins of one binary.
+
+    Attributes:
+        mass_1: The heavier mass, in solar masses in the detector frame.
+        mass_2: The lighter mass.
+        chi_1: The first body's dimensionless spin along the orbital angular momentum, from -1 to 1.
+        chi_2: The same for the second body.
+    """
 
     mass_1: float
     mass_2: float
@@ -23,19 +34,31 @@ class Binary(NamedTuple):
     chi_2: float
 
     def frequency_before_merger(self, seconds: float) -> float:
-        """The wave's frequency so long before the merger, to leading order: (5 M / 256 t)^(3/8) / (pi M)."""
+        """The wave's frequency in Hz this many seconds before the merger, to leading order.
+
+        `conversions.frequency_before_merger` gives the formula.
+        """
         return frequency_before_merger(chirp_mass(self.mass_1, self.mass_2), seconds)
 
 
 @dataclass(frozen=True)
 class Waveform:
-    """h+ of a face-on source at 1 Mpc, and the index of the approximant's t = 0."""
+    """The plus polarisation of a face-on source at 1 Mpc.
+
+    Attributes:
+        strain: The samples of `h+`.
+        merger: The index of the sample at the approximant's `t = 0`.
+    """
 
     strain: NDArray[np.float64]
     merger: int
 
     def window(self, samples: int, merger: int) -> NDArray[np.float64]:
-        """So many samples, with the merger at that index, and zeros where the waveform has none.
+        """Cut a window from the waveform, with zeros wherever the waveform has no samples.
+
+        Args:
+            samples: The length of the window.
+            merger: The index in the window at which the merger is to lie.
 
         >>> Waveform(np.array([1.0, 2, 3]), merger=2).window(4, merger=1)
         array([2., 3., 0., 0.])
@@ -46,7 +69,10 @@ class Waveform:
 
 
 def approximant_key(name: str) -> str:
-    """One spelling for each approximant. SEOBNRv4 stands for SEOBNRv4_opt, its faster integrator."""
+    """The lower-case spelling under which an approximant is compared and cached.
+
+    `SEOBNRv4_opt` is `SEOBNRv4` with a faster integrator, so both have the key `seobnrv4`.
+    """
     return name.lower().replace("seobnrv4_opt", "seobnrv4")
 
 
@@ -68,14 +94,27 @@ def find_approximant(name: str, known: Iterable[str], refusal: str) -> str:
 
 
 def lal_name(name: str) -> str:
-    """The approximant as LAL spells it."""
+    """LAL's spelling of an approximant that pycbc can make in the time domain.
+
+    `SEOBNRv4` becomes the faster `SEOBNRv4_opt`. An unknown name raises `InputError`.
+    """
     from pycbc.waveform import td_approximants
 
     return find_approximant(name, [*td_approximants(), "SEOBNRv4_opt"], f"unknown approximant '{name}'")
 
 
 def generate(approximant: str, binary: Binary, sample_rate: float, start_frequency: float) -> Waveform:
-    """One waveform of an approximant that is spelled as `lal_name` gives it."""
+    """Simulate the waveform of one binary, face-on and at 1 Mpc.
+
+    Args:
+        approximant: The model, spelled as `lal_name` gives it.
+        binary: The masses and spins, which must lie in the model's range.
+        sample_rate: The samples in a second. Some models need the ringdown to lie below half of it.
+        start_frequency: The frequency of the wave at its start, in Hz.
+
+    Raises:
+        InputError: If the waveform would have over `MAX_LENGTH` samples, or the model fails.
+    """
     require(
         start_frequency >= binary.frequency_before_merger(MAX_LENGTH / sample_rate),
         f"masses {binary.mass_1:g} + {binary.mass_2:g} from {start_frequency:.3g} Hz take over {MAX_LENGTH:,}"
@@ -108,7 +147,7 @@ def generate(approximant: str, binary: Binary, sample_rate: float, start_frequen
 
 @contextmanager
 def quiet_lal() -> Iterator[None]:
-    """Keep LAL from printing an error that is about to be reported in plain words."""
+    """Keep LAL from printing its own error messages, for a block that reports failures in plain words."""
     import lal
 
     level = lal.GetDebugLevel()

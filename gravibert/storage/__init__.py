@@ -1,1 +1,1 @@
-"""Files that appear whole or not at all, text as users save it, and run folders."""
+"""Reading and writing files: atomic writes, format stamps, text tables and run folders."""

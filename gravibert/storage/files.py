@@ -1,4 +1,4 @@
-"""Files that are whole or absent, and that say what they are."""
+"""Writes files atomically, and stamps each with its format and version."""
 
 import errno
 import hashlib
@@ -17,13 +17,25 @@ from gravibert.errors import GravibertError, InputError, require
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a name to write to; the file replaces `path` only once the block has ended well."""
+    """Write a file so that it appears either complete or not at all.
+
+    Args:
+        path: The file to create or replace. Missing folders are created.
+
+    Yields:
+        A temporary path to write to. It replaces `path` if the block ends without an exception, and is
+            deleted otherwise.
+
+    Raises:
+        GravibertError: If the disk is full.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".partial-{uuid.uuid4().hex[:8]}-{path.name}")
     try:
         yield partial
         with partial.open("rb") as file:
-            os.fsync(file)  # a full network disk may say so only now, and a node may lose power
+            # A network disk may report that it is full only now. This also guards against a power cut.
+            os.fsync(file)
         partial.replace(path)
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -37,28 +49,40 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def buffered(path: Path) -> Iterator[io.BytesIO]:
-    """`atomic`, by way of memory. On a full disk h5py crashes the process, and torch hides the cause."""
+    """Yield a buffer in memory, which is written to `path` with `atomic` when the block ends.
+
+    Use this with h5py and torch. When they write to a full disk themselves, h5py crashes the process and
+    torch hides the cause.
+    """
     yield (buffer := io.BytesIO())
     with atomic(path) as partial:
         partial.write_bytes(buffer.getbuffer())
 
 
 def remove_partial_files(folder: Path, names: str = "*") -> None:
-    """What killed writers left. The caller must hold the folder's lock."""
+    """Delete the temporary files that `atomic` left behind in processes that were killed.
+
+    Args:
+        folder: Where to look. The caller must hold its lock, so that no other process is writing there.
+        names: A glob pattern for the names that the files would have had when complete.
+    """
     for partial in folder.glob(f".partial-????????-{names}"):
         partial.unlink()
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write text to a file atomically, as UTF-8."""
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8")
 
 
 def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    """Write a mapping to a file atomically, as indented JSON."""
     write_text(path, json.dumps(content, indent=2) + "\n")
 
 
 def read_json(path: Path) -> dict[str, Any]:
+    """Read a file that holds a JSON object. Raises `InputError` if its content is damaged."""
     try:
         return dict(json.loads(path.read_bytes()))
     except (TypeError, ValueError) as error:
@@ -66,12 +90,24 @@ def read_json(path: Path) -> dict[str, Any]:
 
 
 def stamp(kind: str, version: int = 1) -> dict[str, Any]:
-    """The entries that open every stored file."""
+    """The entries that identify a stored file: its format, the format's version and gravibert's version.
+
+    Args:
+        kind: What the file is, such as `config` or `waveforms`.
+        version: The version of that kind's format.
+    """
     return {"format": f"gravibert/{kind}", "format_version": version, "gravibert_version": __version__}
 
 
 def check_stamp(content: Mapping[str, Any], path: Path, kind: str, version: int = 1) -> None:
-    """Refuse a file of another kind, or of a format newer than `version`."""
+    """Raise `InputError` if a file is of another kind, or of a format that is too new to read.
+
+    Args:
+        content: The file's entries, among which are those of `stamp`.
+        path: The file, which the message names.
+        kind: What the file is expected to be.
+        version: The newest version of the format that the caller can read.
+    """
     require(content.get("format") == f"gravibert/{kind}", f"{path} is not a gravibert {kind} file")
     require(
         content["format_version"] <= version,
@@ -80,17 +116,21 @@ def check_stamp(content: Mapping[str, Any], path: Path, kind: str, version: int 
 
 
 def read_stamped(path: Path, kind: str) -> dict[str, Any]:
+    """Read a JSON file, and check with `check_stamp` that it is version 1 of this kind."""
     content = read_json(path)
     check_stamp(content, path, kind)
     return content
 
 
 def digest(settings: object) -> str:
-    """A short, stable key for anything that JSON can hold."""
+    """Ten hexadecimal digits that identify anything that JSON can hold, whatever the order of its keys.
+
+    Run folders and caches are named with this digest, so it must never change.
+    """
     return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()[:10]
 
 
 def file_digest(path: Path) -> str:
-    """A short key for a file's content."""
+    """The first ten hexadecimal digits of the SHA-256 of a file's content."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:10]

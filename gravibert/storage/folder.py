@@ -1,4 +1,4 @@
-"""The rule for every run folder: the same settings resume, other settings are refused."""
+"""The rule for every run folder: the same settings resume its run, and other settings are refused."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -11,13 +11,22 @@ from filelock import FileLock, Timeout
 from gravibert.errors import InputError, require
 from gravibert.storage.files import check_stamp, remove_partial_files, stamp, write_text
 
+#: The name of the file in which a run folder records its settings.
 CONFIG = "config.yaml"
 
 
 def is_finished(folder: Path, settings: Mapping[str, Any], outputs: Sequence[str]) -> bool:
-    """Whether `folder` holds this very run, complete. Raises if it holds anything else. Writes nothing.
+    """Whether a folder holds the complete run of these settings. Nothing is written.
 
-    `settings` are those that can change the result, as builtins. The last of `outputs` is written last.
+    Args:
+        folder: The run folder, which need not exist.
+        settings: The settings that can change the result, as built-in types.
+        outputs: The names of the files that the run writes. The last must be written last, because its
+            presence marks the run as complete.
+
+    Raises:
+        InputError: If the folder holds a run with other settings, or holds outputs but no record of their
+            settings.
     """
     require(folder.is_dir() or not folder.exists(), f"run_dir {folder} is a file")
     if not (folder / CONFIG).exists():
@@ -29,7 +38,12 @@ def is_finished(folder: Path, settings: Mapping[str, Any], outputs: Sequence[str
 
 
 def require_same(folder: Path, changes: Sequence[str]) -> None:
-    """Refuse a folder whose run differs from ours in these ways."""
+    """Raise `InputError` if the run in a folder differs from the one that is asked for.
+
+    Args:
+        folder: The run folder, which the message names.
+        changes: The differences in words, as `differences` gives them. The first three are shown.
+    """
     require(
         not changes,
         f"{folder} holds a run with other settings ({'; '.join(changes[:3])}); choose another run_dir",
@@ -38,7 +52,19 @@ def require_same(folder: Path, changes: Sequence[str]) -> None:
 
 @contextmanager
 def claim(folder: Path, settings: Mapping[str, Any], outputs: Sequence[str]) -> Iterator[bool]:
-    """Yield whether the run is still to do. If so, its settings are recorded and other processes kept out."""
+    """Take a run folder for this process: lock it, clear partial files away and record the settings.
+
+    Args:
+        folder: The run folder, which is created if necessary.
+        settings: The settings that can change the result, as built-in types.
+        outputs: The names of the files that the run writes, as for `is_finished`.
+
+    Yields:
+        Whether the run still has to be done. A finished run is left as it is.
+
+    Raises:
+        InputError: If the folder holds another run, or another process is working in it.
+    """
     if is_finished(folder, settings, outputs):
         yield False
         return
@@ -48,7 +74,8 @@ def claim(folder: Path, settings: Mapping[str, Any], outputs: Sequence[str]) -> 
     except Timeout:
         raise InputError(f"another process is working in {folder}") from None
     with held:
-        unfinished = not is_finished(folder, settings, outputs)  # by another process, a moment ago
+        # Another process may have finished the run just before we took the lock.
+        unfinished = not is_finished(folder, settings, outputs)
         if unfinished:
             remove_partial_files(folder)
             write_text(folder / CONFIG, yaml.safe_dump(stamp("config") | dict(settings), sort_keys=False))
@@ -56,6 +83,7 @@ def claim(folder: Path, settings: Mapping[str, Any], outputs: Sequence[str]) -> 
 
 
 def read_settings(folder: Path) -> dict[str, Any]:
+    """The settings that a run folder has recorded, without the entries of the file's stamp."""
     path = folder / CONFIG
     try:
         content = yaml.safe_load(path.read_bytes())
@@ -66,7 +94,11 @@ def read_settings(folder: Path) -> dict[str, Any]:
 
 
 def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> list[str]:
-    """Each setting in which two nested mappings differ, in words.
+    """A phrase for each setting in which two nested mappings differ.
+
+    Args:
+        there: The settings that a folder has recorded.
+        here: The settings that are asked for now.
 
     >>> differences({"optim": {"lr": 1, "steps": 5}}, {"optim": {"lr": 2, "steps": 5}})
     ['optim.lr is 1 there, 2 here']
@@ -80,6 +112,7 @@ def differences(there: Mapping[str, Any], here: Mapping[str, Any]) -> list[str]:
 
 
 def flatten(nested: Mapping[str, Any], separator: str = ".") -> dict[str, Any]:
+    """Turn nested mappings into one dict, whose keys join the nested keys with `separator`."""
     flat: dict[str, Any] = {}
     for key, value in nested.items():
         if isinstance(value, Mapping):

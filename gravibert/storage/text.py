@@ -1,4 +1,4 @@
-"""Tables of numbers in text files, as people save them: noise curves and strain."""
+"""Reads tables of numbers, such as noise curves and strain, from text files as people save them."""
 
 import gzip
 import re
@@ -11,23 +11,37 @@ import numpy as np
 
 from gravibert.errors import InputError, require
 
+#: The largest number of rows that a table may have.
 MAX_ROWS = 2**27
-_LONGEST_LINE, _LONGEST_HEADER = 10_000, 10_000  # in characters, and in lines
+# The most characters that are read as one line.
+_LONGEST_LINE = 10_000
+# The most lines that are searched for the first row of numbers.
+_LONGEST_HEADER = 10_000
 
 _SEPARATORS = dict.fromkeys(map(ord, ";|\"'\t\xa0"), " ")
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+|nan|inf)(?:e[-+]?\d+)?"
+# A line is a row of the table if it holds only numbers. It also counts as one if it has a few other cells
+# around a number such as 1.2e-23, so that a damaged first row is reported and not skipped as a header.
 _ROW = re.compile(
     rf"(?:{_NUMBER}(?:\s+|$))+|(?:[^\s:=]+\s+){{1,2}}-?\d\.\d+e-\d\d(?:\s+\S+)?(?:\s+{_NUMBER})*",
     re.IGNORECASE,
 )
-"""Nothing but numbers; or a few cells around a measurement, so that a spoiled first row is no header."""
+# What a spreadsheet writes into a cell that it could not compute. It must not be taken for a comment.
 _SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV\b|NAME\?|(?:DIV/0|NULL|NUM|REF|VALUE)!)")
-"""What a spreadsheet writes into a cell that it could not compute. It only looks like a comment."""
 _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x1a]")
 
 
 def read_table(path: Path) -> tuple[str, np.ndarray]:
-    """The text above the table, and its rows. `#` and `%` start comments, and a `.gz` is unpacked."""
+    """Read a table of numbers from a text file, which is unpacked if its name ends in `.gz`.
+
+    Spaces, tabs, commas, semicolons or vertical bars separate the cells. `#` and `%` start comments.
+
+    Returns:
+        The text above the first row, and the numbers with shape `(rows, columns)`.
+
+    Raises:
+        InputError: If the file cannot be read, or a line is not a row like the first.
+    """
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="replace") as file:
@@ -98,6 +112,9 @@ def _quoted(line: str) -> str:
 
 
 def _marks(row: str) -> dict[int, str]:
-    """What makes a row plain. Beside a semicolon or a tab, a comma is a decimal mark."""
+    """A table for `str.translate` that turns rows like this one into numbers separated by spaces.
+
+    In a row that has semicolons or tabs, a comma that is followed by a digit is a decimal mark.
+    """
     decimal_comma = re.search(r"[;\t]", row.strip()) and not re.search(r",\D", row)
     return _SEPARATORS | {ord("%"): "#", ord(","): "." if decimal_comma else " "}
