@@ -1,7 +1,10 @@
-"""The Bayes floor: the error of the exact posterior median, below which no estimator's MAE can lie.
+"""The Bayes floor: the mean absolute error of the exact posterior median, which no estimator can beat.
 
-A bank of waveforms stands for the prior. At a fixed SNR rho, the likelihood of a unit-norm template h is
-exp(rho Re<h|d>); with phase and time marginalised it is sum_t I0(rho |<h|d>(t)|).
+A bank of waveforms represents the prior. For a signal of known SNR `rho` in Gaussian noise, the likelihood of
+a template `h` of unit norm is proportional to `exp(rho Re<h|d>)`. With a uniform phase and time marginalised,
+it is the sum over times `t` of `I0(rho |<h|d>(t)|)`, where `I0` is the modified Bessel function.
+
+The result is exact only for a bank that is dense compared with the posterior. A sparse bank raises the floor.
 """
 
 import math
@@ -20,13 +23,23 @@ from gravibert.physics import noise
 from gravibert.physics.padding import unpadded_lengths
 from gravibert.settings import Protocol
 
-_NEGLIGIBLE = 14.0  # in ln L below the best
-_LN_L_ERROR = 0.02  # that compressing the bank may cause, rms
-_FAMILY = 2000  # templates that share a basis
+# A template or a time is skipped if its `ln L` lies more than this below the best.
+_NEGLIGIBLE = 14.0
+# The root-mean-square error in `ln L` that compressing the bank may cause.
+_LN_L_ERROR = 0.02
+# The largest number of templates that share one basis.
+_FAMILY = 2000
 
 
 def bank_parts(protocol: Protocol) -> tuple[str, ...]:
-    """A grid is its own prior, whole. A continuous prior is stood for by draws that lack the test signals."""
+    """The names of the parts of a data set whose waveforms represent its prior.
+
+    A grid is itself the prior, so all its parts are used. A continuous prior is represented by the training
+    part, which does not contain the test signals.
+
+    Raises:
+        InputError: If the protocol pads its windows but does not use the grid.
+    """
     require(
         protocol.sampling == "grid" or not protocol.padded,
         "the floor under protocol=paper needs the grid: draws from a prior do not share their lengths",
@@ -35,14 +48,22 @@ def bank_parts(protocol: Protocol) -> tuple[str, ...]:
 
 
 def whole(dataset: Dataset) -> Dataset:
-    """The same data set, with no part cut short."""
+    """The same data set with every part at its full size."""
     return Dataset(replace(dataset.settings, size="all", val_size="all", test_size="all"))
 
 
 def posterior_medians(dataset: Dataset, strain: Tensor) -> Tensor:
-    """`(3, n, 4)`: the medians under the whole bank, its first half and its first quarter.
+    """The posterior median of each parameter, for each window of strain.
 
-    A grid, being the prior itself, is not thinned: `(1, n, 4)`.
+    Args:
+        dataset: The data set that defines the prior, the noise curve and the SNR. The waveforms of its
+            `bank_parts` must be in the cache.
+        strain: Noisy windows of that data set, with shape `(n, samples)`.
+
+    Returns:
+        The medians of `mass_1`, `mass_2`, `chi_eff` and `luminosity_distance`. For a continuous prior, the
+            shape is `(3, n, 4)`: they are computed with the whole bank, its first half and its first quarter,
+            which shows whether it is dense enough. A grid is not thinned, so the shape is `(1, n, 4)`.
     """
     everything = whole(dataset)
     bank = PriorBank([everything.open(part) for part in bank_parts(dataset.settings.protocol)])
@@ -60,7 +81,15 @@ def posterior_medians(dataset: Dataset, strain: Tensor) -> Tensor:
 
 
 class PriorBank:
-    """Parts of a data set, end to end."""
+    """The waveforms that represent the prior, numbered through several parts of a data set.
+
+    Args:
+        parts: Parts that share their protocol, noise curve and SNR.
+
+    Attributes:
+        parameters: The four parameters of each waveform.
+        lengths: The number of samples in each waveform's window before its padding.
+    """
 
     def __init__(self, parts: list[Signals]) -> None:
         self.parts = parts
@@ -69,18 +98,22 @@ class PriorBank:
         self.lengths = np.concatenate([part.waveforms.lengths for part in parts])
 
     def templates(self, rows: Rows) -> Tensor:
-        """Unit-norm whitened spectra, for rows in increasing order."""
+        """The whitened spectra of these rows, with unit norm. The rows must be in increasing order."""
         starts = np.cumsum([0] + [len(part) for part in self.parts])
         groups = zip(self.parts, np.split(rows, np.searchsorted(rows, starts[1:-1])), starts, strict=False)
         clean = torch.cat([part.clean(own - start) for part, own, start in groups if len(own)])
         return noise.whiten(clean, self.whitening) / self.snr
 
 
-Posteriors = Iterator[tuple[int, Tensor, Tensor]]  # a signal's index, rows of the bank, and their weights
+#: For each signal: its index, the rows of the bank that matter, and their normalised posterior weights.
+Posteriors = Iterator[tuple[int, Tensor, Tensor]]
 
 
 def _known_length(bank: PriorBank, strain: Tensor) -> Posteriors:
-    """Approximate: the noise is taken as stationary, although the padding cuts it off."""
+    """The posteriors of padded windows, over the templates that have the same unpadded length.
+
+    They are approximate, because the noise is taken to be stationary although the padding cuts it off.
+    """
     data = torch.view_as_real(noise.whiten(strain, bank.whitening)).flatten(1)
     seen = unpadded_lengths(strain).numpy()
     for length in np.unique(seen):
@@ -92,7 +125,13 @@ def _known_length(bank: PriorBank, strain: Tensor) -> Posteriors:
 
 @dataclass(frozen=True)
 class Family:
-    """Templates of similar chirp mass, as coefficients in an orthonormal basis; both are conjugated."""
+    """The conjugated spectra of templates of similar chirp mass, compressed to `coefficients @ basis`.
+
+    Attributes:
+        rows: The templates' rows in the bank.
+        coefficients: Their coordinates in the basis, with shape `(templates, rank)`.
+        basis: Orthonormal spectra, with shape `(rank, frequencies)`.
+    """
 
     rows: Tensor
     coefficients: Tensor
@@ -100,8 +139,10 @@ class Family:
 
 
 def _compress(bank: PriorBank, rows: Rows) -> Family:
+    """Find a small basis for these templates, within the error that `_LN_L_ERROR` allows."""
     templates, rank = bank.templates(rows).conj().resolve_conj(), 32
-    while True:  # a randomised range finder, widened until little is left over
+    # A randomised range finder doubles the rank until the basis leaves little of the templates out.
+    while True:
         probe = torch.randn(
             rank, len(rows), dtype=templates.dtype, generator=torch.Generator().manual_seed(0)
         )
@@ -118,8 +159,13 @@ def _compress(bank: PriorBank, rows: Rows) -> Family:
 
 
 def _any_time_and_phase(bank: PriorBank, strain: Tensor) -> Posteriors:
-    """A family's overlaps cannot exceed the norm of the data in its basis, which rules out most times."""
+    """The posteriors with the time and the phase marginalised.
+
+    No template's overlap can exceed the norm of the data's projection on its family's basis. That bound rules
+    out most times, and often whole families, before any overlap is computed.
+    """
     mass_1, mass_2 = bank.parameters[:, :2].T
+    # This is the fifth power of the chirp mass, so it sorts in the same order.
     order = ((mass_1 * mass_2) ** 3 / (mass_1 + mass_2)).argsort().numpy()
     families = [
         _compress(bank, np.sort(rows)) for rows in np.array_split(order, math.ceil(len(order) / _FAMILY))

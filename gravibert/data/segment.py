@@ -1,4 +1,4 @@
-"""From strain series to the likelihood's segment: cut, window, transform, and estimate the noise."""
+"""Turns strain series into the likelihood's `Segment`: cuts, windows, transforms and estimates noise."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -20,20 +20,32 @@ from gravibert.physics.conversions import chirp_time
 from gravibert.physics.curves import Curve, load_curve
 from gravibert.physics.psd import IGNORED, estimate_psd
 
+#: The seconds from the event's GPS time to the end of the segment.
 AFTER_MERGER = 2.0
+#: The seconds over which the Tukey window rises at the segment's start, and falls at its end.
 ROLL_OFF = 0.2
+#: The least data outside the segment from which a PSD is estimated, in lengths of the segment.
 FEWEST_STRETCHES = 2
-"""The data that a PSD needs, in lengths of the segment."""
+#: The highest frequency that is analysed, as a fraction of the sample rate. Above it, anti-aliasing filters
+#: have begun to cut the signal.
 USABLE_BAND = 0.45
-"""Of the sample rate. Above this, anti-aliasing filters have begun to cut the signal."""
 
+# The longest segment, in seconds.
 _LONGEST = 32
-_OVERLAP_EFFICIENCY = 0.9  # overlapping stretches weight the data unevenly
+# Overlapping stretches weight the data unevenly, so the data count for only this fraction of their length.
+_OVERLAP_EFFICIENCY = 0.9
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Which data are analysed: `duration` seconds that end two seconds after `gps`, in a band."""
+    """The stretch of time and the band of frequencies that are analysed.
+
+    Attributes:
+        gps: The GPS time of the event. The segment ends `AFTER_MERGER` seconds later.
+        duration: The length of the segment in seconds.
+        minimum_frequency: The lower end of the band in Hz.
+        maximum_frequency: The upper end of the band in Hz, which is included.
+    """
 
     gps: float
     duration: int = 4
@@ -42,20 +54,27 @@ class Layout:
 
     @property
     def start(self) -> float:
+        """The GPS time at which the segment starts."""
         return self.gps + AFTER_MERGER - self.duration
 
     @property
     def bins(self) -> np.ndarray:
+        """The indices of the band's frequencies in the segment's whole spectrum."""
         return np.arange(
             math.ceil(self.minimum_frequency * self.duration), int(self.maximum_frequency * self.duration) + 1
         )
 
     @property
     def frequencies(self) -> np.ndarray:
+        """The frequencies of the band in Hz, which lie `1 / duration` apart."""
         return self.bins / self.duration
 
     def within(self, *strains: Strain) -> "Layout":
-        """With the band cut to what these series can hold."""
+        """This layout, with its band ending no higher than `USABLE_BAND` of the slowest series' rate.
+
+        Raises:
+            InputError: If that sample rate allows less than an octave above `minimum_frequency`.
+        """
         slowest = min(strains, key=lambda strain: strain.rate)
         usable = int(USABLE_BAND * slowest.rate)
         require(usable >= 2 * self.minimum_frequency, f"{slowest.source} is sampled too slowly for this band")
@@ -63,7 +82,13 @@ class Layout:
 
 
 def duration_for(chirp_mass: float, minimum_frequency: float) -> int:
-    """The power of two, from 4 s, that holds such a binary's whole chirp.
+    """The length of segment that a binary needs: the next power of two above its chirp time plus 1 s.
+
+    The length is at least 4 s. If it would be over 32 s, `InputError` is raised.
+
+    Args:
+        chirp_mass: The binary's chirp mass, in solar masses in the detector frame.
+        minimum_frequency: The frequency in Hz from which the leading-order `chirp_time` is counted.
 
     >>> duration_for(15, 20), duration_for(10, 20)
     (4, 8)
@@ -78,7 +103,11 @@ def duration_for(chirp_mass: float, minimum_frequency: float) -> int:
 
 
 def lightest_in(duration: float, minimum_frequency: float) -> float:
-    """The least chirp mass for which `duration_for` asks no more than this.
+    """The lowest chirp mass, in solar masses, for which `duration_for` asks for no more than `duration`.
+
+    Args:
+        duration: The length of the segment in seconds.
+        minimum_frequency: The lower end of the band in Hz.
 
     >>> round(lightest_in(4, 20), 1)
     13.1
@@ -89,7 +118,14 @@ def lightest_in(duration: float, minimum_frequency: float) -> float:
 def recorded_segment(
     strains: Sequence[Strain], curves: Sequence[Curve], layout: Layout, overrule: Collection[str] = ()
 ) -> Segment:
-    """`make_segment` in the band that the strain holds, with a curve for each series or for none."""
+    """Check that the curves belong to the series, and call `make_segment` in the band that they can hold.
+
+    Args:
+        strains: One series for each detector.
+        curves: A noise curve for each series, in the same order, or none at all to have the PSDs estimated.
+        layout: The time and band to analyse. The band is cut by `Layout.within`.
+        overrule: The names of the checks that the user overrules.
+    """
     named = [detector_in(curve.column or "") or detector_in(curve.path.name) for curve in curves]
     recorded = [strain.detector for strain in strains]
     require_one_each(curves, recorded)
@@ -101,7 +137,7 @@ def recorded_segment(
 
 
 def require_one_each(curves: Sequence[Curve], detectors: Sequence[str]) -> None:
-    """There must be a curve for every detector, or for none."""
+    """Raise `InputError` unless there is one curve for each detector, or no curve at all."""
     require(
         len(curves) in (0, len(detectors)),
         f"psd needs one entry for each of the {len(detectors)} detectors, not {len(curves)}",
@@ -111,17 +147,33 @@ def require_one_each(curves: Sequence[Curve], detectors: Sequence[str]) -> None:
 def segment_of(
     strain: Mapping[str, Any] | Sequence[Any], gps: float, psd: Sequence[str | Path] = ()
 ) -> Segment:
-    """From series in memory, conditioned just as files are."""
+    """Make a segment from series in memory, which are conditioned just as those from files are.
+
+    Args:
+        strain: A `TimeSeries` of gwpy or pycbc for each detector. Give a dict by detector, or a list if the
+            series' names say which detector they are from.
+        gps: The GPS time of the event.
+        psd: The name or path of a noise curve for each series. Without any, the PSDs are estimated from the
+            strain.
+
+    Returns:
+        The segment of the default `Layout`, with the most sensitive detector first.
+    """
     return recorded_segment(strains_of(strain, gps), load_curves(psd), Layout(gps)).most_sensitive_first()
 
 
 def load_curves(names: Sequence[str | Path]) -> list[Curve]:
-    """A single name counts as a list of one."""
+    """Read noise curves by their names or paths, with `load_curve`. A single name counts as a list of one."""
     return [load_curve(str(name)) for name in ([names] if isinstance(names, str | Path) else names)]
 
 
 def strains_of(strain: Mapping[str, Any] | Sequence[Any], gps: float) -> list[Strain]:
-    """The data around `gps`, from gwpy's or pycbc's series: in a dict by detector, or in a list."""
+    """Check series in memory, and keep the data within `REACH` seconds of the event.
+
+    Args:
+        strain: The `TimeSeries` of gwpy or pycbc, in a dict by detector or in a list.
+        gps: The GPS time of the event, which each series must include.
+    """
     require(
         isinstance(strain, Mapping | list | tuple) and len(strain), "strain must be a list or dict of series"
     )
@@ -135,9 +187,21 @@ def strains_of(strain: Mapping[str, Any] | Sequence[Any], gps: float) -> list[St
 def make_segment(
     strains: Sequence[Strain], curves: Sequence[Curve | None], layout: Layout, overrule: Collection[str] = ()
 ) -> Segment:
-    """Each series is transformed at its own rate, so none is resampled. With no curve, it gives the PSD.
+    """Cut the segment from each series, transform it, and give it a PSD.
 
-    Filtered strain is used in the band that the filter spared. `Filtering.outcome` says what `overrule` does.
+    Each series is transformed at its own sample rate, so none is resampled. Strain that has been filtered is
+    used only in the band that the filter left untouched.
+
+    Args:
+        strains: One series for each detector.
+        curves: For each series, its noise curve, or `None` to estimate its PSD from the data outside the
+            segment.
+        layout: The time and band to analyse.
+        overrule: The names of the checks that the user overrules. Only `filter` matters here, as
+            `Filtering.outcome` describes.
+
+    Returns:
+        The segment. The checks that the strain failed are among its `findings`, and are not raised.
     """
     start = strains[0].time_of(strains[0].index_of(layout.start))
     filters = [_filtering(strain, curve, layout) for strain, curve in zip(strains, curves, strict=True)]
@@ -158,7 +222,11 @@ def make_segment(
 
 
 def curve_psd(curve: Curve, frequencies: np.ndarray) -> np.ndarray:
-    """The curve's PSD, which is `IGNORED` where the curve has no values."""
+    """A curve's PSD at increasing frequencies in Hz. It is `IGNORED` outside the curve's band.
+
+    Raises:
+        InputError: If the frequencies inside the curve's band span less than an octave.
+    """
     low, high = curve.band
     inside = (low <= frequencies) & (frequencies <= high)
     require(
@@ -171,7 +239,13 @@ def curve_psd(curve: Curve, frequencies: np.ndarray) -> np.ndarray:
 
 
 def curve_notes(curve: Curve, detector: str, layout: Layout) -> list[str]:
-    """Says so if the curve ends more than a hertz inside the band."""
+    """A note for the user if a curve ends more than 1 Hz inside the analysed band, or else an empty list.
+
+    Args:
+        curve: The noise curve.
+        detector: The name of the detector that it is for.
+        layout: The band that is analysed.
+    """
     low, high = curve.band
     if low <= layout.minimum_frequency + 1 and high >= layout.maximum_frequency - 1:
         return []
@@ -207,14 +281,21 @@ def _one(strain: Strain, curve: Curve | None, layout: Layout, start: float, filt
 
 
 def spectrum_of(strain: Strain, layout: Layout, start: float) -> np.ndarray:
-    """The windowed transform of the segment's samples, with its phases referred to the GPS time `start`."""
+    """The Fourier transform of the segment's samples under a Tukey window, in 1/Hz and inside the band.
+
+    Args:
+        strain: A series that covers the segment.
+        layout: The time and band to analyse.
+        start: The GPS time to which the phases refer. It lets series whose samples fall at different times
+            share one origin.
+    """
     first = strain.index_of(layout.start)
     spectrum = _spectrum(strain.values[first : first + layout.duration * strain.rate], layout)
     return spectrum * np.exp(-2j * np.pi * layout.frequencies * (strain.time_of(first) - start))
 
 
 def _locate(strain: Strain, layout: Layout) -> slice:
-    """The segment's samples."""
+    """The slice of the series that the segment takes. It must lie inside the series and have no gap."""
     first, size = strain.index_of(layout.start), layout.duration * strain.rate
     require(
         0 <= first <= len(strain.values) - size,
@@ -229,7 +310,10 @@ def _locate(strain: Strain, layout: Layout) -> slice:
 
 
 def _flagged(strain: Strain, layout: Layout) -> tuple[list[Finding], list[str]]:
-    """What the file's masks say of the segment. The LVK analyses data that fail only CAT2 or CAT3."""
+    """The findings and notes that the file's masks give for the segment.
+
+    Failing only CAT2 or CAT3 gives a note and not a finding, because the LVK analyses such data too.
+    """
     findings, notes = [], []
     for flag in strain.flags:
         if flag.start < layout.start + layout.duration and layout.start < flag.end:
@@ -244,7 +328,7 @@ def _flagged(strain: Strain, layout: Layout) -> tuple[list[Finding], list[str]]:
 
 
 def _off_source(strain: Strain, values: np.ndarray, rows: slice, layout: Layout) -> tuple[np.ndarray, float]:
-    """Periodograms of the clean data outside the segment, and how many of them would not overlap."""
+    """Periodograms of the clean data outside the segment, and the effective number of independent ones."""
     clean, size = ~(strain.missing | strain.vetoed), rows.stop - rows.start
     clean[rows] = False
     runs = [run for run in _runs(clean) if run.stop - run.start >= size]
@@ -263,12 +347,13 @@ def _off_source(strain: Strain, values: np.ndarray, rows: slice, layout: Layout)
         ]
     )
     spectra = _spectrum(sliding_window_view(values, size)[starts.astype(int)], layout)
-    mean_square = 1 - 5 / 4 * ROLL_OFF / layout.duration  # of the window
+    # This is the mean square of the Tukey window.
+    mean_square = 1 - 5 / 4 * ROLL_OFF / layout.duration
     return 2 * np.abs(spectra) ** 2 / (layout.duration * mean_square), independent * _OVERLAP_EFFICIENCY
 
 
 def _highpassed(strain: Strain, layout: Layout) -> np.ndarray:
-    """Without the loud noise below the band, which the window would leak into it."""
+    """The samples without the loud noise below the band, which the window would otherwise leak into it."""
     sections = signal.butter(8, 0.65 * layout.minimum_frequency, "highpass", fs=strain.rate, output="sos")
     values = strain.values.copy()
     for run in _runs(~strain.missing):
@@ -284,5 +369,5 @@ def _spectrum(values: np.ndarray, layout: Layout) -> np.ndarray:
 
 
 def _runs(chosen: np.ndarray) -> list[slice]:
-    """The unbroken stretches in which `chosen` holds."""
+    """A slice for each unbroken stretch in which `chosen` is true."""
     return [slice(*pair) for pair in stretches_of(chosen).tolist()]

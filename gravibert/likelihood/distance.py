@@ -1,8 +1,11 @@
-"""Distance and phase, integrated out of the likelihood and drawn again afterwards.
+"""Integrates the likelihood over distance and phase, and draws both again from their posterior.
 
-With `dh = <d|h>` (complex) and `hh = <h|h>` at the reference distance, a source that is
-`a` times as loud has `ln L = a Re(dh exp(i phase)) - a^2 hh / 2`. The mean over phase is
-`I0(a |dh|) exp(-a^2 hh / 2)`, which is then summed over cells of equal width in `ln a`.
+Let `dh = <d|h>`, which is complex, and `hh = <h|h>` be the overlaps at the reference distance. A source that
+is `a` times as loud has `ln L = a Re(dh exp(i phase)) - a^2 hh / 2`. The mean of `L` over a uniform phase is
+`I0(a |dh|) exp(-a^2 hh / 2)`, where `I0` is the modified Bessel function. That mean is summed over the prior
+on distance, in cells of equal width in `ln a`.
+
+This holds only if the phase multiplies the whole waveform by one factor, as it does for the (2,2) mode alone.
 """
 
 from collections.abc import Callable
@@ -13,21 +16,31 @@ from scipy.special import i0e
 from gravibert.errors import require
 from gravibert.physics.templates import REFERENCE_DISTANCE
 
+#: The matched-filter SNR from which data are refused, because the table would become too large.
 LOUDEST_SNR = 512
-"""The table for a louder signal would be too large."""
 
+# The number of steps in matched-filter SNR that the table has.
 _ROWS = 256
+# The table covers templates whose optimal SNR at the nearest distance is at least this.
 _FAINTEST_SNR = 0.01
+# The logarithm of the smallest value in the table, which keeps the sums from underflowing.
 _LOG_FLOOR = -600.0
-_NEAREST = 0.1  # Mpc, for a prior from zero. Any merger that near is louder than `LOUDEST_SNR`
+# The distance in Mpc at which a prior from zero is cut off. Any merger that near exceeds `LOUDEST_SNR`.
+_NEAREST = 0.1
 
 
 class DistancePhase:
-    """The marginal over a uniform phase and a distance prior with this `cdf`, in Mpc.
+    """The likelihood ratio, averaged over a uniform phase and a prior on luminosity distance.
 
-    It is tabulated against matched-filter SNR and `ln sqrt(hh)`. Each row is a correlation of
-    the prior with one kernel, so the table takes a twentieth of a second; it is made again,
-    finer, whenever a louder signal turns up.
+    The average is tabulated against the matched-filter SNR `|dh| / sqrt(hh)` and against `ln sqrt(hh)`, and
+    is interpolated linearly in both. Each row of the table is a correlation of the prior with one kernel, so
+    the table takes only a twentieth of a second to make. It is made again, more finely, whenever a louder
+    signal turns up.
+
+    Args:
+        cdf: The cumulative distribution of the prior, as a function of distances in Mpc.
+        low: The prior's smallest distance in Mpc, which may be zero.
+        high: The prior's largest distance in Mpc.
     """
 
     def __init__(self, cdf: Callable[[np.ndarray], np.ndarray], low: float, high: float) -> None:
@@ -35,7 +48,15 @@ class DistancePhase:
         self._tabulate(32.0)
 
     def __call__(self, dh: np.ndarray, hh: np.ndarray) -> np.ndarray:
-        """The log of the likelihood ratio averaged over distance and phase."""
+        """The logarithm of the averaged likelihood ratio.
+
+        Args:
+            dh: The complex `<d|h>` at zero phase and the reference distance.
+            hh: The `<h|h>` at the reference distance, in the same shape.
+
+        Raises:
+            InputError: If a matched-filter SNR reaches `LOUDEST_SNR`.
+        """
         norm = np.sqrt(hh + 1e-12)
         snr = np.abs(dh) / norm
         if snr.max() >= self._snr_limit:
@@ -55,7 +76,17 @@ class DistancePhase:
         return snr**2 / 2 + upper + (lower - upper) * (row - top)
 
     def draw(self, dh: np.ndarray, hh: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """A distance, and the phase that multiplies `dh`, from their posterior for each row."""
+        """Draw one distance and one phase from their posterior, for each pair of overlaps.
+
+        Args:
+            dh: The complex `<d|h>` at zero phase and the reference distance, in one dimension.
+            hh: The `<h|h>` at the reference distance.
+            rng: The source of random numbers.
+
+        Returns:
+            The distances in Mpc, and the angles in `dh exp(i angle)`. Such an angle is the orbital phase
+                times the approximant's `phase_multiple`.
+        """
         batches = np.array_split(np.arange(len(dh)), 1 + len(dh) // 256)
         cells = np.concatenate([self._draw_cells(dh[rows], hh[rows], rng) for rows in batches])
         distance = self._high * np.exp(-self._step * (cells + rng.random(len(cells))))
@@ -68,7 +99,11 @@ class DistancePhase:
         return draw_columns(np.exp(log_kernel - log_kernel.max(1, keepdims=True)) * self._mass, rng)
 
     def _tabulate(self, snr_limit: float) -> None:
-        """Cells run inwards from the largest distance, four to the width of the loudest signal's kernel."""
+        """Make the table for matched-filter SNRs up to `snr_limit`.
+
+        The cells run inwards from the largest distance. The kernel of the loudest signal is `1 / snr_limit`
+        wide in `ln a`, and four cells span that width.
+        """
         step, span = 1 / (4 * snr_limit), np.log(self._high / self._low)
         depths = np.minimum(step * np.arange(2 + int(span / step)), span)
         inner_edges = self._high * np.exp(-depths[1:-1])
@@ -88,13 +123,21 @@ class DistancePhase:
 
 
 def draw_columns(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """For each row, a column drawn in proportion to the row's weights."""
+    """Draw the index of one column for each row, with probabilities in proportion to the row's weights.
+
+    Args:
+        weights: Non-negative numbers with shape `(rows, columns)`, which need not be normalised.
+        rng: The source of random numbers.
+    """
     totals = np.cumsum(weights, axis=1, dtype=float)
     return np.sum(totals < rng.random((len(totals), 1)) * totals[:, -1:], axis=1)
 
 
 def _correlated(log_kernel: np.ndarray, mass: np.ndarray) -> np.ndarray:
-    """`np.correlate` of the kernel with the prior. A loud signal's kernel is nearly all below the floor."""
+    """The correlation of the kernel with the prior's masses, as `np.correlate` would give it.
+
+    A loud signal's kernel is negligible nearly everywhere, so only the part above the floor is used.
+    """
     first, last = np.flatnonzero(log_kernel > _LOG_FLOOR)[[0, -1]]
     sums = np.full(len(log_kernel) + len(mass) - 1, np.exp(_LOG_FLOOR))
     sums[first : last + len(mass)] += np.convolve(np.exp(log_kernel[first : last + 1]), mass[::-1])

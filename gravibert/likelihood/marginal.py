@@ -1,8 +1,9 @@
-"""The likelihood of masses and spins alone: all seven other parameters integrated out.
+"""The likelihood of the masses and spins alone, with the seven other parameters integrated out.
 
-Distance and phase are integrated on a table. Time, sky position, inclination and polarisation
-are importance-sampled, with a proposal built from each template's own overlaps. The estimate of
-`L` is unbiased, so a sampler that weights by it is exact; its scatter only costs efficiency.
+Distance and phase are integrated with a table. Time, sky position, inclination and polarisation are
+integrated by importance sampling, with a proposal that is built from each template's own overlaps. The
+estimate of `L` is noisy but unbiased. A sampler that weights its samples by it therefore stays exact, and the
+noise only lowers its efficiency.
 """
 
 from functools import partial
@@ -17,22 +18,41 @@ from gravibert.likelihood.polarisation import draw_polarisations
 from gravibert.physics.detectors import Direction, phasor
 from gravibert.physics.templates import Parameters
 
+# The frequency in Hz that is divided out of the overlaps, so that they vary slowly enough to interpolate.
 _CARRIER = 100.0
-"""Overlaps are interpolated in time with this frequency, in Hz, taken out."""
-_FEWEST_DRAWS, _MOST_DRAWS = 256, 16384
+# The smallest number of importance samples for one template, which is also the number at the start.
+_FEWEST_DRAWS = 256
+# The largest number of importance samples for one template.
+_MOST_DRAWS = 16384
+# The effective sample size that the importance samples of one template should reach.
 _USEFUL_DRAWS = 6
+# `sharpen` raises the smallest number of samples no further than this.
 _HIGHEST_FLOOR = 4096
+# The number of samples, over all templates, that are handled at once.
 _DRAWS_PER_BATCH = 16384
+# Only templates whose `ln L` lies within this of the highest so far influence the number of samples.
 _RELEVANT_DEPTH = 8.0
 
 
 class MarginalLikelihood:
-    """`ln L` of masses and spins, for an isotropic prior and a time uniform in the window.
+    """An estimate of the log-likelihood ratio of masses and spins, with all else marginalised.
 
-    If the source's direction is known, give it as `sky`, in the network's frame.
-    The number of draws a template follows the event: it is doubled or halved between batches
-    to keep about six of them useful near the highest `ln L` seen. Relative
-    variance is at most one over that number.
+    The prior is isotropic in sky position and orientation, and uniform in time within the likelihood's
+    window.
+
+    The number of importance samples for each template adapts to the event. It is doubled or halved between
+    batches, to keep their effective sample size at six or more for templates near the highest `ln L` so far.
+    The relative variance of the estimate of `L` is at most the reciprocal of that size.
+
+    Args:
+        likelihood: The likelihood that is integrated.
+        distance_phase: The integral over distance and phase, which holds the prior on distance.
+        rng: The source of random numbers.
+        sky: The direction to the source in the network's frame, if it is known. The sky position is then
+            fixed and not integrated over.
+
+    Attributes:
+        draws: The present number of importance samples for each template.
     """
 
     def __init__(
@@ -57,10 +77,16 @@ class MarginalLikelihood:
         self._baselines = (positions[1:] - positions[0]) / TIME_STEP
 
     def __call__(self, parameters: Parameters) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """`ln L`, and for each row one draw of the other parameters from their posterior.
+        """Estimate `ln L` for each binary, and draw its other parameters once from their posterior.
 
-        In place of distance and phase the draw has the `dh` and `hh` that they depend on.
-        Of the two values of `psi` that differ only in the signal's sign, it has one.
+        Args:
+            parameters: The `INTRINSIC` parameters of each binary.
+
+        Returns:
+            The estimates, and a dict of `ra`, `dec`, `psi`, `theta_jn`, `geocent_time`, `dh` and `hh`.
+                `DistancePhase.draw` turns the last two into a distance and a phase. Two values of `psi` that
+                lie a quarter turn apart differ only in the sign of the signal, and only one of them is ever
+                drawn.
         """
         size, start, batches = len(parameters["chirp_mass"]), 0, []
         while start < size:
@@ -72,14 +98,16 @@ class MarginalLikelihood:
         return drawn["log_likelihood"].astype(float), self._on_the_sky(drawn)
 
     def sharpen(self) -> None:
-        """Keep the draws higher from now on.
+        """Lower the noise from now on, by quadrupling the smallest number of samples, up to 4,096.
 
-        For a loud source seen edge-on, most sets of draws miss the rare ones that matter, and so look useful.
+        The adaptation alone can fail for a loud source that is seen edge-on. Most sets of samples then miss
+        the rare ones that dominate the integral, so their effective sample size looks better than it is.
         """
         self._floor = min(4 * self._floor, _HIGHEST_FLOOR)
         self.draws = max(self.draws, self._floor)
 
     def _integrate(self, waveforms: np.ndarray) -> dict[str, np.ndarray]:
+        """The estimate of `ln L` for each waveform, with one importance sample chosen by its weight."""
         series = (waveforms * self._scale).astype(np.complex64) @ self._filters
         norms = self.likelihood.norms(waveforms).astype(np.float32)[..., None] + 1e-12
         uniform = self._uniform(len(waveforms))
@@ -107,7 +135,7 @@ class MarginalLikelihood:
         return shifted - np.floor(shifted)
 
     def _adapt(self, log_likelihood: np.ndarray, effective: np.ndarray) -> None:
-        """Set the draws for later batches. Acting on this one would bias its estimate."""
+        """Set the number of samples for later batches. Changing it for this batch would bias its estimate."""
         self._best = max(self._best, log_likelihood.max())
         self._recent.extend(effective[log_likelihood > self._best - _RELEVANT_DEPTH])
         if len(self._recent) >= 32:

@@ -1,12 +1,15 @@
-"""Draws inclination and polarisation angle where the data prefer them, for a given sky and time.
+"""Draws the inclination and polarisation angle that the data prefer, for a given sky position and time.
 
-A wave's polarisation is a pair of amplitudes `(right, left)`, up to a common factor: a point
-on the Poincaré sphere. Both `<d|h>` and `<h|h>` are simple in it. In the basis where
-`<h|h>` is the plain norm, the squared SNR is `best (1 - s)`, where `s = sin^2(angle / 2)`
-to the best polarisation is uniform on the sphere. So the likelihood is exponential in `s`,
-and can be sampled exactly however loud the signal is.
+A wave's polarisation is the pair of its circular amplitudes `(right, left)`, up to a common factor. It is
+therefore a point on the Poincaré sphere. `<d|h>` is linear in that pair, and `<h|h>` is quadratic in it.
 
-The prior piles up at the sphere's poles (face-on), so half the draws come from the prior.
+In the basis in which `<h|h>` is the plain norm, the squared SNR is `best (1 - s)`. Here `best` is its value
+at the best polarisation, and `s = sin^2(angle / 2)`, where the angle is measured on the sphere from that
+polarisation. Uniform points on the sphere have a uniform `s`. The likelihood is thus exponential in `s`, and
+can be sampled exactly however loud the signal is.
+
+The isotropic prior is concentrated at the poles of the sphere, which are face-on sources. Half of the draws
+therefore come from the prior.
 """
 
 from dataclasses import dataclass
@@ -15,16 +18,26 @@ import numpy as np
 
 from gravibert.physics.detectors import mode_amplitudes, phasor
 
+# The proposal follows the likelihood to this power, which makes it a little broader.
 _TEMPERING = 0.8
+# Near a blind spot of the network, `<h|h>` is a difference of large terms. Single precision resolves it down
+# to this fraction of those terms.
 _ROUNDING = 1e-5
-"""Near a blind spot `<h|h>` is a difference of large terms, which single precision resolves this far."""
+# This factor keeps the change of basis finite where the network sees only one polarisation.
 _REGULARISER = 0.9995
-"""Keeps the change of basis finite where the network sees one polarisation only."""
 
 
 @dataclass(frozen=True)
 class Polarisations:
-    """Draws with their overlaps and importance weights for an isotropic prior."""
+    """Draws of the inclination and the polarisation angle, each with shape `(templates, draws)`.
+
+    Attributes:
+        cos_tilt: The cosine of the inclination `theta_jn`.
+        psi: The polarisation angle in the network's frame. Its values matter only modulo a quarter turn.
+        dh: The network's complex `<d|h>` at zero phase and the reference distance.
+        hh: The network's `<h|h>` at the reference distance.
+        weight: The importance weight for an isotropic prior.
+    """
 
     cos_tilt: np.ndarray
     psi: np.ndarray
@@ -36,13 +49,13 @@ class Polarisations:
 def draw_polarisations(
     patterns: np.ndarray, overlaps: np.ndarray, norms: np.ndarray, uniform: np.ndarray
 ) -> Polarisations:
-    """One polarisation for each sky position and time; `psi` spans a quarter turn.
+    """Draw one inclination and one polarisation angle for each sky position and time.
 
     Args:
-        patterns: Antenna patterns `G`, `(detectors, templates, draws)`.
+        patterns: The complex antenna patterns `G`, with shape `(detectors, templates, draws)`.
         overlaps: Each detector's complex overlap with the face-on template, in the same shape.
-        norms: The template's `<h|h>` in each detector.
-        uniform: Two sets of uniform numbers.
+        norms: The template's `<h|h>` in each detector, with shape `(detectors, templates, 1)`.
+        uniform: Numbers that are uniform between 0 and 1, with shape `(2, templates, draws)`.
     """
     form = _Form(
         right=np.sum(patterns * overlaps, axis=0),
@@ -62,10 +75,10 @@ def draw_polarisations(
 
 
 class _Form:
-    """`<d|h> = r right + l left` and `<h|h> = power (|r|^2 + |l|^2) + 2 Re(mixing r conj(l))`.
+    """The network's overlaps as functions of the circular amplitudes `r` and `l`.
 
-    In the basis `b = (r + shear l, squeeze l)`, `<h|h> = power |b|^2` and
-    `<d|h> = b . (right, second)`.
+    They are `<d|h> = r right + l left` and `<h|h> = power (|r|^2 + |l|^2) + 2 Re(mixing r conj(l))`. In the
+    basis `b = (r + shear l, squeeze l)`, they become `<d|h> = b . (right, second)` and `<h|h> = power |b|^2`.
     """
 
     def __init__(self, right: np.ndarray, left: np.ndarray, power: np.ndarray, mixing: np.ndarray) -> None:
@@ -78,7 +91,7 @@ class _Form:
         self._mass = -np.expm1(-np.minimum(self._rate, 60))
 
     def draw(self, part: tuple, radial: np.ndarray, angular: np.ndarray) -> tuple[np.ndarray, ...]:
-        """`cos theta_jn` and `psi` for one part of the arrays."""
+        """Draw `cos theta_jn` and `psi` for one part of the arrays, from two sets of uniform numbers."""
         s = np.minimum(-np.log(1 - radial * self._mass[part] + 1e-30) / self._rate[part], 1)
         along, across = np.sqrt(1 - s), np.sqrt(s) * phasor(2 * np.pi * angular)
         first, second = self.right[part], self._second[part]
@@ -88,7 +101,7 @@ class _Form:
         return (plus - minus) / (plus + minus + 1e-20), np.angle(right * left.conj()) / 4
 
     def density(self, right: np.ndarray, left: np.ndarray, dh: np.ndarray) -> np.ndarray:
-        """The density of `draw` over the prior's, less a factor `sin^6(theta_jn) / 16`."""
+        """The density of `draw` divided by the prior's. The caller multiplies it by `sin^6(theta_jn) / 16`."""
         length = _square(right + self._shear * left) + self._squeeze**2 * _square(left)
         s = np.maximum(1 - _square(dh) / (length * self._best), 0)
         on_sphere = self._rate / self._mass * np.exp(-np.minimum(self._rate * s, 40))

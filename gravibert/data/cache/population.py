@@ -7,13 +7,20 @@ from gravibert.errors import require
 from gravibert.physics import conversions
 from gravibert.settings import MAX_WAVEFORMS, Protocol
 
-Binaries = NDArray[np.float64]  # (n, 4): mass_1, mass_2, chi_1, chi_2
+#: One binary in each row. The columns are `mass_1`, `mass_2`, `chi_1` and `chi_2`.
+Binaries = NDArray[np.float64]
 
 _TOO_MANY = f"a data set holds at most {MAX_WAVEFORMS:,} waveforms"
 
 
 def split(protocol: Protocol) -> dict[str, Binaries]:
-    """80%, 10% and 10% in random order. A smaller training set is the start of a larger one."""
+    """The protocol's binaries, shuffled by its seed and split into 80%, 10% and 10%.
+
+    The order is random, so the first rows of a part are a fair smaller set.
+
+    Returns:
+        The parts, under the keys `train`, `val` and `test`.
+    """
     rng = np.random.default_rng(protocol.seed)
     binaries = rng.permutation(grid(protocol)) if protocol.sampling == "grid" else draw(protocol, rng)
     count = len(binaries)
@@ -24,7 +31,7 @@ def split(protocol: Protocol) -> dict[str, Binaries]:
 
 
 def grid(protocol: Protocol) -> Binaries:
-    """Every allowed pair of masses with every pair of spins.
+    """Every allowed pair of masses on the protocol's grid, combined with every pair of its spins.
 
     >>> len(grid(Protocol()))
     97875
@@ -37,15 +44,19 @@ def grid(protocol: Protocol) -> Binaries:
     masses = masses[masses[:, 1] / masses[:, 0] >= protocol.min_mass_ratio - 1e-9]
     require(len(masses) * protocol.spin_steps**2 <= MAX_WAVEFORMS, f"the grid is too fine: {_TOO_MANY}")
     limit = protocol.spin_max if protocol.spin_steps > 1 else 0.0
-    spin = np.unique(
-        np.linspace(-limit, limit, protocol.spin_steps).round(12)
-    )  # twins would straddle the split
+    # Equal spins are merged, since copies of one binary could land in both the training and the test set.
+    spin = np.unique(np.linspace(-limit, limit, protocol.spin_steps).round(12))
     spins = np.stack(np.meshgrid(spin, spin, indexing="ij"), axis=-1).reshape(-1, 2)
     return np.hstack([masses.repeat(len(spins), axis=0), np.tile(spins, (len(masses), 1))])
 
 
 def draw(protocol: Protocol, rng: np.random.Generator) -> Binaries:
-    """Masses and spins uniform over the grid's ranges."""
+    """Draw binaries uniformly in the two masses and the two spins, with `mass_1 >= mass_2`.
+
+    Args:
+        protocol: The number of binaries, the ranges of mass and spin, and the lowest mass ratio.
+        rng: The source of random numbers.
+    """
     require(protocol.count <= MAX_WAVEFORMS, f"protocol.count is too large: {_TOO_MANY}")
     masses = np.empty((0, 2))
     while len(masses) < protocol.count:
@@ -56,5 +67,5 @@ def draw(protocol: Protocol, rng: np.random.Generator) -> Binaries:
 
 
 def chi_eff(binaries: Binaries) -> NDArray[np.float64]:
-    """The mass-weighted mean of the two spins."""
+    """The effective spin of each row, as `conversions.chi_eff` defines it."""
     return conversions.chi_eff(*binaries.T)

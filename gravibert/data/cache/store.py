@@ -1,4 +1,4 @@
-"""The cache of clean waveforms: HDF5 shards, each simulated once and then memory-mapped."""
+"""The cache of noise-free waveforms: HDF5 shards, each simulated once and then memory-mapped."""
 
 import json
 import logging
@@ -33,20 +33,43 @@ from gravibert.storage.files import buffered, digest, remove_partial_files, stam
 
 log = logging.getLogger(__name__)
 
+# The number of waveforms in a shard, unless the data set is so large that it would need too many shards.
 _SHARD_ROWS = 500
-_MAX_SHARDS = 200  # each open shard holds a file descriptor
-_SERIAL_BELOW = 400  # waveforms that take about as long as starting the workers
+# The training part is split into about this many shards at most, since each holds a file descriptor.
+_MAX_SHARDS = 200
+# Fewer waveforms than this are simulated in this process, since starting the workers would take as long.
+_SERIAL_BELOW = 400
 
 
 @dataclass(frozen=True)
 class Shard:
+    """One file of the cache, which need not exist yet.
+
+    Attributes:
+        path: Where the file belongs.
+        binaries: The binaries whose waveforms it holds.
+        start_at_once: Whether every waveform begins at the first sample of its window.
+    """
+
     path: Path
     binaries: Binaries
-    start_at_once: bool  # whether no waveform has zeros before it
+    start_at_once: bool
 
 
 class Waveforms:
-    """The first `count` clean windows of one part, at 1 Mpc. They stay on disk until indexed."""
+    """The noise-free windows of one part of a data set, at 1 Mpc.
+
+    The shards are checked for damage and memory-mapped. Indexing with an array of rows reads those windows,
+    and gives the shape `(rows, samples)`.
+
+    Args:
+        shards: The part's files, in order. They must exist.
+        count: How many of their waveforms to use, from the first on.
+
+    Attributes:
+        binaries: The masses and spins of each waveform.
+        lengths: The number of samples in each window before its padding.
+    """
 
     def __init__(self, shards: list[Shard], count: int) -> None:
         _allow_open_files()
@@ -63,11 +86,26 @@ class Waveforms:
         return np.array([self._maps[i][j] for i, j in zip(shards.tolist(), offsets.tolist(), strict=True)])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Waveforms, (self._shards, len(self))  # another process maps the files anew
+        # Only the list of shards is pickled, and the receiving process maps the files again.
+        return Waveforms, (self._shards, len(self))
 
 
 class Store:
-    """All waveforms of one approximant under one protocol. No detector or SNR enters them."""
+    """The cached waveforms of one approximant under one protocol, which all detectors and SNRs share.
+
+    Several methods take `counts`, which gives the number of waveforms that are needed from each of the parts
+    `train`, `val` and `test`.
+
+    Args:
+        cache_dir: The root folder of the cache.
+        approximant: The name of the model, in any letter case.
+        protocol: Which binaries there are, and how each is placed in its window.
+
+    Attributes:
+        parts: The binaries of each part.
+        settings: What determines the waveforms, as each shard records it.
+        folder: The folder of the shards, whose name holds a digest of `settings`.
+    """
 
     def __init__(self, cache_dir: str | Path, approximant: str, protocol: Protocol) -> None:
         self.approximant, self.protocol = approximant, protocol
@@ -77,18 +115,25 @@ class Store:
         self.folder = Path(cache_dir).expanduser() / "waveforms" / f"{protocol.name}-{key}"
 
     def open(self, part: str, count: int) -> Waveforms:
+        """The first `count` waveforms of the named part, which `fill` must already have simulated."""
         return Waveforms(self._shards(part, count), count)
 
     def missing(self, counts: dict[str, int]) -> list[Shard]:
-        """The shards still to simulate, for so many waveforms of each part."""
+        """The shards that `counts` needs and that do not exist yet."""
         needed = [shard for part, count in counts.items() for shard in self._shards(part, count)]
         return [shard for shard in needed if not shard.path.exists()]
 
     def missing_bytes(self, counts: dict[str, int]) -> int:
+        """The bytes of disk that the waveforms of the `missing` shards will take."""
         return 4 * self.protocol.samples * sum(len(shard.binaries) for shard in self.missing(counts))
 
     def probe(self, counts: dict[str, int]) -> None:
-        """Fail now if the disk cannot take them, or the approximant cannot make the most extreme binaries."""
+        """Check that the waveforms that `counts` needs can be made, before a long simulation starts.
+
+        Raises:
+            InputError: If the cache cannot be written or has too little room, or if the approximant fails at
+                one of the population's most extreme binaries.
+        """
         needed, folder = self.missing_bytes(counts), self.folder.resolve()
         nearest = next(each for each in (folder, *folder.parents) if each.exists())
         try:
@@ -109,12 +154,19 @@ class Store:
         name, binaries = lal_name(self.approximant), np.vstack(list(self.parts.values()))
         total, ratio = binaries[:, :2].sum(axis=1), binaries[:, 1] / binaries[:, 0]
         spin = population.chi_eff(binaries)
+        # These pick the highest and the lowest ringdown frequency, roughly, the most unequal masses, and the
+        # highest and the lowest effective spin.
         for hardship in (1 + spin / 2) / total, total * (1 - spin / 2), -ratio, spin, -spin:
             place(name, Binary(*binaries[hardship.argmax()]), self.protocol)
         self._probed = True
 
     def fill(self, counts: dict[str, int], workers: int | None = None) -> None:
-        """Simulate what is missing. A second job that wants the same waveforms waits for them."""
+        """Simulate the missing shards. A second job that needs the same waveforms waits for the first.
+
+        Args:
+            counts: The number of waveforms that are needed from each part.
+            workers: The number of processes, as for `worker_count`.
+        """
         if not self.missing(counts):
             return
         self.probe(counts)
@@ -134,9 +186,16 @@ class Store:
             windows = track(pool(jobs), "Simulating", total)
             for shard in shards:
                 self.write(shard, list(islice(windows, len(shard.binaries))))
-            next(windows, None)  # lets the bar and the pool see their end
+            # Exhausting the generator lets the progress bar and the pool finish.
+            next(windows, None)
 
     def write(self, shard: Shard, windows: list[tuple[NDArray[np.float32], int]]) -> None:
+        """Write one shard atomically, with its stamp and checksum.
+
+        Args:
+            shard: The file to write.
+            windows: What `place` returned for each of the shard's binaries.
+        """
         strain, lengths = map(np.array, zip(*windows, strict=True))
         with buffered(shard.path) as buffer, h5py.File(buffer, "w") as file:
             file.attrs.update(stamp("waveforms"), settings=json.dumps(self.settings))
@@ -154,15 +213,20 @@ class Store:
 
 
 def worker_count(workers: int | None) -> int:
-    """More processes than cores would only fill the memory."""
+    """The number of processes to use: as many as are asked for, but at most one for each core.
+
+    More would only use more memory. `None` asks for one for each core.
+    """
     return min(workers or cpu_count(), cpu_count())
 
 
 @contextmanager
 def _pool(workers: int, total: int) -> Iterator[Parallel]:
-    """LAL leaks 35 kB a waveform for some approximants. Given psutil, loky replaces a worker that has grown.
+    """A pool of processes in which to simulate `total` waveforms.
 
-    joblib would run a single worker in this process, so that becomes two which take turns.
+    For some approximants LAL leaks 35 kB with each waveform. If psutil is installed, loky replaces a worker
+    whose memory has grown. joblib would run a single worker in this process, where it cannot be replaced, so
+    two are started in its place and take turns.
     """
     processes = 1 if total < _SERIAL_BELOW else max(workers, 2)
     with warnings.catch_warnings():
@@ -189,7 +253,7 @@ def _open(shard: Shard) -> tuple[NDArray[np.float32], NDArray[np.int64]]:
 
 
 def _allow_open_files(count: int = 4096) -> None:
-    """macOS starts a process with 256, which two open data sets exceed."""
+    """Raise the limit on open files. macOS starts a process with 256, which two open data sets exceed."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= soft < count:
         resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))

@@ -1,4 +1,4 @@
-"""Worker processes that end with the process they work for."""
+"""Makes worker processes end when the process that they work for has ended."""
 
 import multiprocessing
 import os
@@ -9,7 +9,13 @@ from functools import cache
 
 @cache
 def end_with(parent: int) -> None:
-    """End this process soon after its parent has ended. After SIGKILL, nobody else would tell it."""
+    """Start a thread that ends this process within half a second of its parent's end.
+
+    A parent that is killed with SIGKILL cannot stop its workers itself.
+
+    Args:
+        parent: The process id of the parent.
+    """
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -20,6 +26,6 @@ def end_with(parent: int) -> None:
 
 
 def end_with_launcher() -> None:
-    """The same for a job of a parallel sweep, which is itself a worker."""
+    """Apply `end_with` if this process is a worker, as the job of a parallel sweep is."""
     if multiprocessing.parent_process():
         end_with(os.getppid())
