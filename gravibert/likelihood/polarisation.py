@@ -101,7 +101,7 @@ class _Form:
         return (plus - minus) / (plus + minus + 1e-20), np.angle(right * left.conj()) / 4
 
     def density(self, right: np.ndarray, left: np.ndarray, dh: np.ndarray) -> np.ndarray:
-        """The density of `draw` divided by the prior's. The caller multiplies it by `sin^6(theta_jn) / 16`."""
+        """The density of `draw` divided by the prior's, apart from a factor of `sin^6(theta_jn) / 16`."""
         length = _square(right + self._shear * left) + self._squeeze**2 * _square(left)
         s = np.maximum(1 - _square(dh) / (length * self._best), 0)
         on_sphere = self._rate / self._mass * np.exp(-np.minimum(self._rate * s, 40))

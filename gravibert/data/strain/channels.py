@@ -1,4 +1,4 @@
-"""The time series in a file: the HDF5 of GWOSC, gwpy and pycbc, frame files, and tables."""
+"""Lists the time series in a file: the HDF5 of GWOSC, gwpy or pycbc, a frame file, or a table."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -14,12 +14,15 @@ from gravibert.data.strain.series import REACH, Series, detector_in, rows_near
 from gravibert.errors import InputError, require
 from gravibert.physics.array_files import HDF5_SUFFIXES, as_text, datasets_in, is_xml, load_table
 
+#: The largest size of a strain file.
 MAX_BYTES = 4 * 10**9
-MAX_SAMPLES = 2**27  # in memory at once: 8192 s at 16,384 Hz
+#: The most samples that are read from an HDF5 series at once. That is 8192 s at 16,384 Hz.
+MAX_SAMPLES = 2**27
 
+#: The key that `channels_in` gives to the series of a file that has no channels to choose from.
 ONLY = ""
-"""The key of a series whose layout has no channels to choose from."""
 
+# Where GWOSC's HDF5 files keep each mask, and the names of its bits.
 _GWOSC_MASKS = {
     "DQMASK": ("quality/simple/DQmask", "quality/simple/DQShortnames"),
     "INJMASK": ("quality/injections/Injmask", "quality/injections/InjShortnames"),
@@ -27,9 +30,15 @@ _GWOSC_MASKS = {
 
 
 class Channel(NamedTuple):
-    """A series in a file, from GPS `start` to `end`. `label` is the text that may name its detector.
+    """One time series in a file, whose samples may not have been read yet.
 
-    `read(gps)` gives at least the samples around `gps`, and `read(None)` gives them all.
+    Attributes:
+        path: The file.
+        label: The series' name or the file's header, which may say which detector it is from.
+        start: The GPS time at which the series starts.
+        end: The GPS time at which it ends.
+        read: Given a GPS time, it reads at least the samples within `REACH` seconds of that. Given `None`, it
+            reads them all.
     """
 
     path: Path
@@ -40,7 +49,10 @@ class Channel(NamedTuple):
 
 
 def channels_in(path: Path) -> dict[str, Channel]:
-    """The file's series by the names that `channels=` takes. Masks are not among them."""
+    """The time series in a file, under the names that `channels=` takes. Masks are not among them.
+
+    The ending of the file's name decides how it is read.
+    """
     require(path.is_file(), f"there is no strain file {path}")
     require(path.stat().st_size <= MAX_BYTES, f"{path} is larger than {MAX_BYTES // 10**9} GB")
     require(not is_xml(path), f"{path} is XML, which is read for noise curves but not for strain")
@@ -76,7 +88,7 @@ def _hdf5_channel(path: Path, data: h5py.Dataset, label: str) -> Channel:
     key, count = data.name, len(data)
 
     def read(gps: float | None) -> Series:
-        """The libraries would read the whole of a long file, and then crop it."""
+        """Read only the samples that are needed. gwpy and pycbc would read all, and then crop them."""
         rows = slice(0, count) if gps is None else rows_near(gps, REACH, start, spacing)
         require(len(range(count)[rows]) <= MAX_SAMPLES, f"{path} has over {MAX_SAMPLES:,} samples")
         with h5py.File(path, locking=False) as file:
@@ -87,7 +99,7 @@ def _hdf5_channel(path: Path, data: h5py.Dataset, label: str) -> Channel:
 
 
 def _hdf5_flags(file: h5py.File, label: str, start: float) -> Iterator[Flag]:
-    """From the masks of GWOSC's own layout, and from mask channels that gwpy saved beside the strain."""
+    """The flags of the masks in GWOSC's own layout, or of mask channels that gwpy saved with the strain."""
     for key, data in datasets_in(file).items():
         if mask := _mask_for(label, key):
             place, names = _GWOSC_MASKS[mask]
@@ -102,10 +114,13 @@ def _mask_for(strain: str, channel: str) -> str | None:
 
 def _frame_channels(path: Path) -> dict[str, Channel]:
     import lalframe
-    from gwpy.io.gwf import data_segments, get_channel_names  # gwpy takes seconds to import
+
+    # gwpy takes seconds to import, so only frame files pay for it.
+    from gwpy.io.gwf import data_segments, get_channel_names
 
     file = lalframe.FrameUFrFileOpen(str(path), "r")
-    require(  # gwpy would crash the process
+    # Without a table of contents, gwpy would crash the process.
+    require(
         lalframe.FrameUFrTOCRead(file) is not None,
         f"{path} lacks the table of contents that ends a frame file; was its download cut short?",
     )
@@ -119,7 +134,7 @@ def _frame_channels(path: Path) -> dict[str, Channel]:
 
 
 def _read_frame(path: Path, name: str, names: list[str], gps: float | None) -> Series:
-    """A frame is compressed in one piece, so it is read whole."""
+    """Read one channel and its flags. A frame is compressed in one piece, so `gps` cannot save any work."""
     from gwpy.timeseries import TimeSeries
 
     flags: list[Flag] = []
@@ -132,7 +147,10 @@ def _read_frame(path: Path, name: str, names: list[str], gps: float | None) -> S
 
 
 def _frame_bits(path: Path, name: str) -> dict[int, str]:
-    """GWOSC writes the names of the bits as the channel's unit, `0:DATA 1:CBC_CAT1`, which gwpy drops."""
+    """The names of a mask's bits, by their position.
+
+    GWOSC writes them as the channel's unit, as in `0:DATA 1:CBC_CAT1`, and gwpy drops that unit.
+    """
     import lalframe
 
     file = lalframe.FrameUFrFileOpen(str(path), "r")
@@ -142,7 +160,10 @@ def _frame_bits(path: Path, name: str) -> dict[int, str]:
 
 
 def _table_channels(path: Path) -> dict[str, Channel]:
-    """GPS time and strain; GPS time and several named columns; or strain alone under GWOSC's header."""
+    """The series in a table, which may have one of three layouts.
+
+    They are GPS time and strain, GPS time and several named columns, and strain alone under GWOSC's header.
+    """
     rows, names, header = load_table(path)
     count = rows.shape[1]
     require(count <= 2 or names, f"{path} must have columns of GPS time and strain, not {count} columns")

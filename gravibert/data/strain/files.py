@@ -13,10 +13,18 @@ from gravibert.physics.array_files import reading
 def read_strains(
     paths: Sequence[Path], gps: float, detectors: Sequence[str] = (), channels: Sequence[str] = ()
 ) -> list[Strain]:
-    """The data around `gps` for each detector, in the order in which the files first bring them up.
+    """Read the strain around an event from any number of files, and join the files of each detector.
 
-    `detectors` names those that the files do not, and `channels` chooses in files that hold several. Each
-    has one entry for each file, or one for each detector.
+    Args:
+        paths: The files.
+        gps: The GPS time of the event. The data within `REACH` seconds of it are kept.
+        detectors: The names of the detectors, for files that do not give them. If it is not empty, it has one
+            entry for each file or one for each detector.
+        channels: The names of the series to take from files that hold several. Its entries are counted like
+            those of `detectors`.
+
+    Returns:
+        One series for each detector, in the order in which the detectors first appear in the files.
     """
     if not paths:
         return []
@@ -48,14 +56,25 @@ def read_strains(
 def read_strain(
     path: Path, gps: float | None = None, detector: str | None = None, channel: str | None = None
 ) -> Strain:
-    """One file's data around `gps`, or all there are."""
+    """Read one detector's strain from one file.
+
+    Args:
+        path: The file.
+        gps: If this GPS time is given, only the data within `REACH` seconds of it are kept.
+        detector: The name of the detector, if the file does not give it.
+        channel: The name of the series, if the file holds several.
+    """
     (chosen,) = _choose(path, [detector] if detector else [], [channel] if channel else [])
     detector = detector_of(chosen.label, str(path), detector)
     return _read(chosen, detector, None).calibrated() if gps is None else _around(gps, detector, [chosen])
 
 
 def _choose(path: Path, detectors: Sequence[str], wanted: Sequence[str]) -> list[Channel]:
-    """The channels that were asked for; else the file's only strain, or its only one for each detector."""
+    """The channels to read from one file.
+
+    These are the channels that the user named. If none was named, it is the file's only strain, or else its
+    only strain for each of the `detectors`.
+    """
     with reading(path, "strain"):
         held = channels_in(path)
     require(held, f"{path} holds no time series in the layout of GWOSC, gwpy or pycbc")
@@ -75,7 +94,11 @@ def _choose(path: Path, detectors: Sequence[str], wanted: Sequence[str]) -> list
 
 
 def _detector(channel: Channel, named: Sequence[str], for_this_file: bool) -> str:
-    """An entry that stands for this file outranks the file's name. A lone one names any nameless file."""
+    """The detector that a channel is from.
+
+    An entry of `detectors=` that belongs to this very file takes precedence over the file's name. If there is
+    only one entry, it applies to every file that does not name a detector itself.
+    """
     nameless = not (detector_in(channel.label) or detector_in(channel.path.name))
     applies = for_this_file or (nameless and len(named) == 1)
     require(
@@ -86,7 +109,7 @@ def _detector(channel: Channel, named: Sequence[str], for_this_file: bool) -> st
 
 
 def _around(gps: float, detector: str, channels: Sequence[Channel]) -> Strain:
-    """One detector's files as one series. Those out of reach of `gps` are not read."""
+    """Join one detector's files into one series. Files that lie out of reach of `gps` are not read."""
 
     def distance(channel: Channel) -> float:
         return max(channel.start - gps, gps - channel.end)

@@ -1,4 +1,4 @@
-"""The check `filter`: the band in which a detector's strain can be analysed, or why there is none."""
+"""The check `filter`, which decides in what band filtered strain can be analysed, if in any."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +12,13 @@ from gravibert.data.strain.series import Strain, noiseless
 from gravibert.errors import require
 from gravibert.findings import Finding
 
-_REACH = 14  # seconds on each side of the segment, whose spectrum is examined
-_HIGHEST = 1500.0  # Hz; open data are low-passed above this
-_ALIKE = 1.5  # the edges of one filter differ by less than this factor between detectors
+# The seconds on each side of the segment whose spectrum is examined.
+_REACH = 14
+# The spectrum is examined up to this frequency in Hz, unless the analysed band goes higher. Open data are
+# low-passed above it.
+_HIGHEST = 1500.0
+# Two detectors are taken to share a low-pass filter if their edges differ by less than this factor.
+_ALIKE = 1.5
 _ADVICE = (
     "give the strain unfiltered, or use overrule=[filter] if you know that the filter has zero phase and a"
     " flat passband; gwpy's default filters take up to 37% of the amplitude there"
@@ -22,7 +26,13 @@ _ADVICE = (
 
 
 class Outcome(NamedTuple):
-    """Which frequencies are analysed, and what is said about it."""
+    """What the check `filter` decides for one detector.
+
+    Attributes:
+        band: Whether each of the wanted frequencies is analysed.
+        findings: The check's failure, if it failed.
+        notes: What the user should know, even if the check passed.
+    """
 
     band: np.ndarray
     findings: list[Finding]
@@ -31,7 +41,14 @@ class Outcome(NamedTuple):
 
 @dataclass(frozen=True)
 class Filtering:
-    """What one detector's strain shows of a filter, and the frequencies that are wanted from it."""
+    """What one detector's strain shows of a filter.
+
+    Attributes:
+        detector: The name of the detector.
+        frequencies: The frequencies in Hz that are wanted for the analysis.
+        passband: The band that the spectrum shows to be untouched.
+        ringing: What the ends of the series show of the filter's phase.
+    """
 
     detector: str
     frequencies: np.ndarray
@@ -39,7 +56,17 @@ class Filtering:
     ringing: Ringing
 
     def outcome(self, network: Sequence["Filtering"], overruled: bool) -> Outcome:
-        """To overrule a doubt about the spared band leaves that band. Otherwise it gives the whole band."""
+        """Decide which frequencies to analyse, and whether the check fails.
+
+        1. If the untouched band spans less than an octave, the check fails, and the whole band is kept.
+        2. If even that band may have been distorted, the check fails. Overruling it selects that band.
+        3. Otherwise the check passes, and that band is analysed. If it is narrower than the whole band,
+        overruling selects the whole band instead, and that is recorded as a failure.
+
+        Args:
+            network: The `Filtering` of every detector, including this one.
+            overruled: Whether the user has overruled the check.
+        """
         spared = self.passband.holds(self.frequencies)
         whole = np.ones_like(spared)
         if not spans_an_octave(self.frequencies[spared]):
@@ -63,6 +90,7 @@ class Filtering:
 
     @property
     def _left(self) -> str:
+        """A sentence that says what was done to the strain, and which band is left."""
         band, (first, last) = self.passband, self.frequencies[[0, -1]]
         low, high = max(band.low, first), min(band.high, last)
         done = "was filtered" if self._rolls_off or band.notches else "is empty at low frequencies"
@@ -72,10 +100,11 @@ class Filtering:
         return f"{self.detector}'s strain {done}, leaving {low:.0f} to {high:.0f} Hz{notches}"
 
     def _doubt(self, network: Sequence["Filtering"]) -> str | None:
-        """Why even the spared band may not be as it was recorded.
+        """The reason why even the passband may have been distorted, or `None` if there is none.
 
-        A high-pass filter's phase mimics other masses and spins far above its corner. That of a low-pass
-        filter is a mere delay in the band that it spares, and so harmless if all the detectors share it.
+        The phase of a high-pass filter mimics other masses and spins, even far above its corner. The phase of
+        a low-pass filter amounts to a delay within its passband, which is harmless if all the detectors share
+        it.
         """
         band, (phase, lasts) = self.passband, self.ringing
         unshared = band.high < min(max(each.passband.high for each in network) / _ALIKE, self.frequencies[-1])
@@ -96,9 +125,16 @@ class Filtering:
 def filtering_of(
     strain: Strain, run: slice, rows: slice, frequencies: np.ndarray, usable: float, has_curve: bool
 ) -> Filtering:
-    """The segment's `rows` lie in a `run` of samples without gaps, which are good up to `usable` Hz.
+    """Examine one detector's strain for signs of a filter.
 
-    Strain without noise shows no filter, and can be analysed only under a given curve.
+    Args:
+        strain: The series.
+        run: The samples without a gap among which the segment lies.
+        rows: The samples of the segment.
+        frequencies: The frequencies in Hz that are wanted for the analysis.
+        usable: The highest frequency in Hz that the sample rate allows.
+        has_curve: Whether the user gave a noise curve. Strain without noise shows no filter, and is refused
+            with `InputError` unless it has a curve.
     """
     reach, highest = _REACH * strain.rate, min(usable, max(_HIGHEST, frequencies[-1]))
     nearby = strain.values[max(run.start, rows.start - reach) : min(run.stop, rows.stop + reach)]
@@ -110,6 +146,7 @@ def filtering_of(
 
 
 def spans_an_octave(frequencies: np.ndarray) -> bool:
+    """Whether the last of these increasing frequencies is at least twice the first."""
     return len(frequencies) > 0 and frequencies[-1] >= 2 * frequencies[0]
 
 

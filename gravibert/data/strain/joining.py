@@ -9,12 +9,20 @@ from gravibert.data.strain.quality import merged
 from gravibert.data.strain.series import Strain
 from gravibert.errors import InputError, require
 
-_GRID_TOLERANCE = 0.05  # of a sample; a GPS time in float64 is good to 0.02 of one at the highest rate
-_VALUE_TOLERANCE = 1e-5  # of a value, so that a copy in float32 or in text equals its original
+# The fraction of a sample by which the times of two files may be out of step. At the highest sample rate, a
+# GPS time in float64 is accurate to 0.02 of a sample.
+_GRID_TOLERANCE = 0.05
+# The relative difference that is allowed where files overlap, so that a copy in float32 or in text counts as
+# equal to its original.
+_VALUE_TOLERANCE = 1e-5
 
 
 def joined(pieces: Sequence[Strain]) -> Strain:
-    """The pieces, given in any order, on one grid. Holes are NaN, and pieces that overlap must agree."""
+    """Join pieces of one detector's strain, given in any order, into one series with NaN in its holes.
+
+    Raises:
+        InputError: If the pieces differ in sample rate, are out of step, or disagree where they overlap.
+    """
     if len(pieces) == 1:
         return pieces[0]
     pieces = sorted(pieces, key=lambda piece: piece.start)

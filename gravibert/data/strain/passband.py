@@ -1,9 +1,11 @@
-"""Was strain filtered, and which band did the filter spare?
+"""Finds out from its spectrum whether strain was filtered, and which band the filter left untouched.
 
-A filter takes away signal and noise alike, so the noise curve does not make up for it: a waveform would be
-fitted to what is left. A detector's noise is close to a sum of power laws, which grows towards both ends of
-the band. Where the spectrum falls instead, it is fitted as such a sum times the mildest Butterworth filter
-that will do.
+A filter removes signal and noise alike, so the noise curve does not make up for it: an unfiltered waveform
+would be fitted to a filtered signal. A detector's noise is close to a sum of power laws, which rises towards
+both ends of the band. Where the spectrum falls instead, it is fitted as such a sum times the mildest
+Butterworth filter that explains it.
+
+Levels and their ratios are in power throughout, unless a comment says otherwise.
 """
 
 from collections.abc import Callable
@@ -19,27 +21,59 @@ from scipy.special import eval_chebyt
 
 from gravibert.data.strain.stretches import stretches_of
 
-_WINDOW = "kaiser", 18  # it leaks 1e-13
+# The window of the periodograms. It leaks only 1e-13 of the power to distant frequencies.
+_WINDOW = "kaiser", 18
+# The spectrum is summarised in this many steps for each octave.
 _PER_OCTAVE = 8
-_LOWEST, _CALIBRATED, _MIDDLE = 4.0, 10.0, 150.0  # Hz; open data are high-passed below the second
-_FEATURE = 5  # steps; a peak that is narrower is a line, and a dip is a notch
+# The lowest frequency that is examined, in Hz.
+_LOWEST = 4.0
+# The frequency in Hz below which open data have been high-passed before their release.
+_CALIBRATED = 10.0
+# A frequency in Hz near the detectors' best. The corner of a high-pass filter is looked for below it.
+_MIDDLE = 150.0
+# A peak that is narrower than this many steps is a line, and such a dip is a notch.
+_FEATURE = 5
 
-# These are all in power. The resonances of detuned interferometers make a spectrum fall by up to 5.
-_FALL, _NOTCH = 10.0, 10.0
-_CLIFF = 1e8  # simulated noise ends by this factor within 1.5 Hz
-_FUTURE, _POOR = 1e-24**2, 2e-22**2  # the best PSDs of today's detectors lie between these
-_RUMBLE = 1e-20**2  # the PSD that today's detectors exceed, somewhere below 10 Hz
-_DEPTH = 1e-6  # of the spectrum at the filter's corner; further down, rounding and ripple take over
-_SILENT = 1e-26**2  # a PSD that no detector will reach
+# A spectrum that falls by this factor towards an end of the band has been filtered. The resonances of a
+# detuned interferometer make it fall by a factor of up to 5.
+_FALL = 10.0
+# The factor by which a notch lies below its surroundings.
+_NOTCH = 10.0
+# Simulated noise ends by dropping by at least this factor within 1.5 Hz.
+_CLIFF = 1e8
+# Only a future detector has a PSD below this, in 1/Hz.
+_FUTURE = 1e-24**2
+# Each of today's detectors has a PSD below this at its best frequency.
+_POOR = 2e-22**2
+# Each of today's detectors has a PSD above this somewhere below 10 Hz.
+_RUMBLE = 1e-20**2
+# The fit follows a filter down to this fraction of the spectrum's level in mid-band. Further down, rounding
+# errors and ripple take over.
+_DEPTH = 1e-6
+# A PSD that is lower than any detector will reach.
+_SILENT = 1e-26**2
 
-_POWERS = np.array([-20, -12, -8, -5, -3, -1, 0, 1, 2])  # of frequency, in a PSD
-_ORDERS, _RIPPLED = (1, 2, 3, 4, 6, 8, 12, 24), (3, 4, 5)
-_RIPPLE = 10**0.2 - 1  # 2 dB, as in gwpy's default filters
-_STEEP = 6  # steep noise hides the ripple of a high-pass, which is then fitted with at least this order
+# The powers of frequency whose sum models the PSD before any filter.
+_POWERS = np.array([-20, -12, -8, -5, -3, -1, 0, 1, 2])
+# The orders of the Butterworth filters that are tried.
+_ORDERS = (1, 2, 3, 4, 6, 8, 12, 24)
+# The orders of the Chebyshev filters that are tried.
+_RIPPLED = (3, 4, 5)
+# The squared ripple factor of those Chebyshev filters. It gives 2 dB, as in gwpy's default filters.
+_RIPPLE = 10**0.2 - 1
+# Steep noise hides the ripple of a Chebyshev high-pass filter, which then looks like a Butterworth filter of
+# at least this order.
+_STEEP = 6
+# The number of corner frequencies that are tried on each side.
 _CORNERS = 40
-_BELOW, _ABOVE = -1, 1
-_SPARED = 0.98  # of the amplitude
-_THRIFT = 0.1  # the misfit that a filter must remove for each e-fold of the band that it takes
+# The lower side of the band, and the sign of a high-pass filter's order.
+_BELOW = -1
+# The upper side of the band, and the sign of a low-pass filter's order.
+_ABOVE = 1
+# A frequency counts as untouched if the filter leaves this fraction of its amplitude.
+_SPARED = 0.98
+# The misfit that a filter must remove for each factor of e by which it narrows the band.
+_THRIFT = 0.1
 
 
 @dataclass(frozen=True)
@@ -61,6 +95,7 @@ class Passband:
     may_ripple: bool = False
 
     def holds(self, frequencies: np.ndarray) -> np.ndarray:
+        """Whether each of these frequencies lies between `low` and `high`, and in no notch."""
         inside = (self.low <= frequencies) & (frequencies <= self.high)
         for start, end in self.notches:
             inside &= (frequencies < start) | (end < frequencies)
@@ -68,11 +103,18 @@ class Passband:
 
 
 def passband_of(values: np.ndarray, rate: int, highest: float) -> Passband:
-    """For strain without gaps, of four seconds or more. Its spectrum is examined up to `highest` Hz."""
+    """Find the band in which strain has not been filtered.
+
+    Args:
+        values: At least four seconds of strain, without gaps.
+        rate: The samples in a second.
+        highest: The frequency in Hz up to which the spectrum is examined.
+    """
     cuts, level = _spectrum(values, rate, highest, np.median)
     frequencies, cliff = np.sqrt(cuts[1:] * cuts[:-1]), _cliff(values, rate)
-    smooth = _flattened(level, ndimage.grey_opening)  # without its lines
-    filled = _flattened(smooth, ndimage.grey_closing)  # and without its notches
+    # Opening removes the spectrum's lines, and closing then fills its notches.
+    smooth = _flattened(level, ndimage.grey_opening)
+    filled = _flattened(smooth, ndimage.grey_closing)
     usable = cuts[:-1] > max(cliff, _CALIBRATED)
     notched = ndimage.binary_dilation(usable & (filled > _NOTCH * smooth) & (frequencies > 2 * _CALIBRATED))
     notches = cuts[stretches_of(notched)]
@@ -93,7 +135,13 @@ def passband_of(values: np.ndarray, rate: int, highest: float) -> Passband:
 
 
 def is_noiseless(values: np.ndarray, rate: int, highest: float) -> bool:
-    """Whether the strain falls silent at times, as a simulated signal does and no detector."""
+    """Whether the strain is silent at times, as a simulated signal without noise is and no detector is.
+
+    Args:
+        values: Strain without gaps.
+        rate: The samples in a second.
+        highest: The frequency in Hz up to which the spectrum is examined.
+    """
     cuts, level = _spectrum(values, rate, highest, np.min)
     return bool(np.quantile(level[cuts[:-1] > 3 * _CALIBRATED], 0.95) < _SILENT)
 
@@ -101,7 +149,14 @@ def is_noiseless(values: np.ndarray, rate: int, highest: float) -> bool:
 def _spectrum(
     values: np.ndarray, rate: int, highest: float, over_time: Callable[..., np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The frequencies that part the spectrum into steps, and the PSD between the lines of each step."""
+    """Summarise the spectrum in steps of equal width in the logarithm of frequency.
+
+    `over_time` combines the periodograms of the stretches, as `np.median` or `np.min` does.
+
+    Returns:
+        The frequencies at the edges of the steps, and a low quantile of the PSD within each step, which
+            ignores its lines.
+    """
     frequencies, _, stretches = signal.spectrogram(values, rate, _WINDOW, 2 * rate, 3 * rate // 2)
     wanted = np.geomspace(_LOWEST, highest, round(_PER_OCTAVE * np.log2(highest / _LOWEST)) + 1)
     cuts = np.unique(np.searchsorted(frequencies, wanted))
@@ -114,7 +169,7 @@ def _flattened(level: np.ndarray, operation: Callable[..., np.ndarray]) -> np.nd
 
 
 def _cliff(values: np.ndarray, rate: int) -> float:
-    """The frequency at which simulated noise begins, more abruptly than a filter lets it; or else 0."""
+    """The frequency at which simulated noise begins more abruptly than any filter allows, or 0 if none."""
     frequencies, psd = signal.welch(
         values, rate, _WINDOW, 4 * rate, 3 * rate, detrend=False, average="median"
     )
@@ -126,13 +181,19 @@ def _cliff(values: np.ndarray, rate: int) -> float:
 
 
 def _falls(level: np.ndarray) -> bool:
-    """Whether the level falls along the array. GEO600's does, but it is still above `_POOR` when it stops."""
+    """Whether the level falls by `_FALL` along the array, once it is capped at `_POOR`.
+
+    The cap excuses GEO600, whose noise does fall, but is still above `_POOR` where it stops falling.
+    """
     level = np.minimum(level, _POOR)
     return bool(np.any(np.maximum.accumulate(level) > _FALL * level))
 
 
 def _lacks_wall(frequencies: np.ndarray, level: np.ndarray) -> bool:
-    """Whether noise that is not white, and not of a future detector, fails to rise from 60 to 22 Hz."""
+    """Whether the noise fails to rise from 60 Hz down to 22 Hz, as that of today's detectors does.
+
+    White noise and the noise of a future detector are excused.
+    """
     lower = level[frequencies < _MIDDLE]
     if frequencies[0] > 23 or lower.max() < _FUTURE or lower.max() < _FALL * lower.min():
         return False
@@ -158,6 +219,7 @@ class _Filter(NamedTuple):
     ripples: bool = False
 
     def power(self, frequencies: np.ndarray) -> np.ndarray:
+        """The fraction of the power that the filter passes at these frequencies."""
         ratio = np.tan(np.pi * frequencies / self.rate) / np.tan(np.pi * self.corner / self.rate)
         if self.ripples:
             return (1 + _RIPPLE * eval_chebyt(self.order, ratio) ** 2) ** -2
@@ -165,7 +227,7 @@ class _Filter(NamedTuple):
 
     @property
     def edge(self) -> float:
-        """Where the amplitude is `_SPARED`, apart from any ripple."""
+        """The frequency at which the filter passes `_SPARED` of the amplitude, apart from any ripple."""
         if self.ripples:
             return self.corner
         ratio = (1 / _SPARED - 1) ** (0.5 / self.order)
@@ -175,9 +237,9 @@ class _Filter(NamedTuple):
 def _fitted(
     frequencies: np.ndarray, level: np.ndarray, rate: int, sides: list[int]
 ) -> tuple[dict[int, _Filter], bool]:
-    """The best Butterworth filter on each side, and whether a low-pass that ripples fits better.
+    """The best Butterworth filter on each side, and whether a Chebyshev low-pass filter fits better.
 
-    Each side is fitted in turn, with the other held.
+    The sides are fitted in turn, each with the filter of the other held fixed.
     """
     middle = np.argmax(level * (np.abs(np.log(frequencies / _MIDDLE)) < 1.2))
     deep = np.cumsum(level < _DEPTH * level[middle])

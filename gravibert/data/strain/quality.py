@@ -1,4 +1,4 @@
-"""What GWOSC's masks say of a detector's data: where a quality test fails, or a signal was injected."""
+"""Reads GWOSC's masks, which say where a detector's data fail a quality test or hold an injection."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,14 +8,17 @@ import numpy as np
 
 from gravibert.data.strain.stretches import stretches_of
 
+#: What a failed bit means: the data must not be used, may be used with care, or hold a hardware injection.
 Kind = Literal["unusable", "doubtful", "injection"]
 
+#: The names of the lowest bits of GWOSC's two masks, for a copy of a mask that has lost its names.
 STANDARD_BITS = {
     "DQMASK": ("DATA", "CBC_CAT1", "CBC_CAT2", "CBC_CAT3", "BURST_CAT1", "BURST_CAT2", "BURST_CAT3"),
     "INJMASK": ("NO_CBC_HW_INJ", "NO_BURST_HW_INJ", "NO_DETCHAR_HW_INJ"),
 }
-"""The lowest bits of GWOSC's two masks, for a copy that has lost their names."""
 
+# A pattern for the names of the bits of each kind. Continuous and stochastic injections do no harm, so their
+# bits match none.
 _BITS_OF_KIND: dict[Kind, str] = {
     "unusable": r"DATA|\w+_CAT1",
     "doubtful": r"\w+_CAT[23]",
@@ -24,7 +27,14 @@ _BITS_OF_KIND: dict[Kind, str] = {
 
 
 class Flag(NamedTuple):
-    """The GPS seconds from `start` up to `end`, in which the bit called `name` fails."""
+    """A stretch of time in which one bit of a mask fails.
+
+    Attributes:
+        kind: What the failure means for the data.
+        name: The name of the bit, such as `CBC_CAT1`.
+        start: The GPS time at which the stretch starts.
+        end: The GPS time at which it ends, which is not included.
+    """
 
     kind: Kind
     name: str
@@ -33,7 +43,14 @@ class Flag(NamedTuple):
 
 
 def flags_in(mask: np.ndarray, bits: Mapping[int, str], start: float, spacing: float) -> Iterator[Flag]:
-    """The stretches in which a bit that matters is 0. `bits` gives the name of each bit by its position."""
+    """Yield a flag for each stretch in which a bit of one of the three kinds is 0, which means it fails.
+
+    Args:
+        mask: The series of integers. NaN counts as the failure of every bit.
+        bits: The name of each bit, by its position from the lowest.
+        start: The GPS time of the mask's first value.
+        spacing: The seconds between its values.
+    """
     words = np.nan_to_num(mask).astype(np.int64)
     for bit, name in bits.items():
         fails = (words >> bit) & 1 == 0
@@ -55,7 +72,7 @@ def merged(flags: Iterable[Flag]) -> tuple[Flag, ...]:
 
 
 def mask_of(channel: str) -> str | None:
-    """Which of GWOSC's masks a channel is, if any.
+    """`DQMASK` or `INJMASK` if a channel's name shows it to be one of GWOSC's masks, or else `None`.
 
     >>> mask_of("H1:GWOSC-16KHZ_R2_DQMASK"), mask_of("L1:LOSC-INJMASK"), mask_of("L1:LOSC-STRAIN")
     ('DQMASK', 'INJMASK', None)

@@ -1,7 +1,8 @@
-"""Which way did a filter run? Noise does not show a filter's phase, but the ends of the series do.
+"""Finds out from the ends of a series whether a filter ran forwards only, or in both directions.
 
-A filter rings where it starts. One that is causal starts at the first sample only, while one of zero phase
-also runs backwards from the last. Ringing is what the rest of the series fails to predict.
+Noise does not show a filter's phase, but a filter rings where it starts. A causal filter starts only at the
+first sample, while a filter of zero phase also runs backwards from the last. Ringing is detected as the part
+of an end that linear prediction from the rest of the series fails to foresee.
 """
 
 from enum import Enum
@@ -10,17 +11,37 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft, signal
 
-_MEMORY, _MOST_TERMS = 0.25, 512  # of the prediction: in seconds, and in samples
-_LEARNT, _COMPARED = 32, 8.0  # the data that it is fitted to, in memories; and judged on, in seconds
-_END = 0.125  # seconds
-_SHAPES = 4  # the slowest cosines over an end, which hold most of the ringing
-_CLICK = 12  # samples, within which the ringing of scipy's and gwpy's resamplers ends
-_SLOW = 1 / 16  # seconds; the cosines over so long an end lie below the lines that notches take out
-_RINGS, _RINGS_LOUDLY = 6.5, 30.0  # in standard deviations
+# The seconds of data from which each sample is predicted.
+_MEMORY = 0.25
+# The largest number of samples from which each sample is predicted.
+_MOST_TERMS = 512
+# The predictor is fitted to this many samples from the middle of the series for each of its terms.
+_LEARNT = 32
+# The seconds at each end of the series whose prediction errors are compared with those of the very end.
+_COMPARED = 8.0
+# The longest end that is tested for ringing, in seconds.
+_END = 0.125
+# The number of cosines that an end is projected on. The slowest few hold most of the ringing.
+_SHAPES = 4
+# The ringing of scipy's and gwpy's resamplers ends within this many samples.
+_CLICK = 12
+# The shortest end, in seconds, that is tested for lasting ringing. Cosines over so long an end lie below the
+# frequencies of the lines that notch filters remove.
+_SLOW = 1 / 16
+# The standard deviations by which an end must stand out to count as ringing.
+_RINGS = 6.5
+# The standard deviations by which the start must stand out, if it rings alone, to show a causal filter.
+_RINGS_LOUDLY = 30.0
 
 
 class Phase(Enum):
-    """What the ends of a series say of the filter, if any, that it has been through."""
+    """What the ends of a series show of a filter's phase.
+
+    Attributes:
+        CAUSAL: Only the start rings, so the filter ran forwards and shifted the phase.
+        ZERO: Both ends ring, so the filter ran in both directions and left the phase alone.
+        UNKNOWN: The ends show neither. The series may be unfiltered, or may have been cropped.
+    """
 
     CAUSAL = "causal"
     ZERO = "zero"
@@ -28,14 +49,25 @@ class Phase(Enum):
 
 
 class Ringing(NamedTuple):
-    """`lasts` says that it goes on as a high-pass filter's does, and is not just the click of a resampler."""
+    """How the ends of a series ring.
+
+    Attributes:
+        phase: What the ringing shows of the filter's phase.
+        lasts: Whether the ringing goes on as that of a high-pass filter does, and is more than the short
+            click of a resampler.
+    """
 
     phase: Phase = Phase.UNKNOWN
     lasts: bool = False
 
 
 def ringing_of(values: np.ndarray, rate: int) -> Ringing:
-    """For strain without gaps, of four seconds or more. Once its ends are cropped, the phase is unknown."""
+    """Test both ends of a series for ringing. If its ends were cropped off, the phase is unknown.
+
+    Args:
+        values: At least four seconds of strain, without gaps.
+        rate: The samples in a second.
+    """
     terms = min(round(_MEMORY * rate), _MOST_TERMS)
     spare = max(len(values) - _LEARNT * terms, 0) // 2
     errors = _prediction_errors(values[spare : len(values) - spare] / values.std(), terms)
@@ -56,7 +88,10 @@ def _phase(first: float, last: float) -> Phase:
 
 
 def _prediction_errors(values: np.ndarray, terms: int) -> np.ndarray:
-    """The filter that takes from each sample what those before it foretell, by Burg's method with a taper."""
+    """The taps of the filter that subtracts from each sample its prediction from the `terms` before it.
+
+    They are fitted by Burg's method, with a taper.
+    """
     forward, backward, taps = values[1:], values[:-1], np.ones(1)
     taper = signal.windows.hann(len(values)) ** 2
     for term in range(terms):

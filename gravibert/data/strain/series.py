@@ -1,4 +1,4 @@
-"""One detector's real strain, checked, whatever it was read from."""
+"""One detector's real strain, in the same checked form whatever it was read from."""
 
 import re
 from collections.abc import Iterable
@@ -11,13 +11,24 @@ import numpy as np
 from gravibert.data.strain.quality import Flag
 from gravibert.errors import InputError, require
 
+#: The seconds of data that are kept on each side of the event.
 REACH = 64.0
-"""Seconds of data that are kept on each side of the event."""
-MIN_RATE, MAX_RATE = 256, 65536
+#: The lowest sample rate that is accepted, in Hz.
+MIN_RATE = 256
+#: The highest sample rate that is accepted, in Hz.
+MAX_RATE = 65536
 
 
 class Series(NamedTuple):
-    """Samples as a file or a library holds them, unchecked."""
+    """A time series as a file or a library holds it, before any check.
+
+    Attributes:
+        values: The samples.
+        start: The GPS time of the first sample.
+        spacing: The seconds between samples.
+        name: The name of its channel, or other text that may say which detector it is from.
+        flags: The stretches in which the file's masks fail.
+    """
 
     values: np.ndarray
     start: float
@@ -27,15 +38,22 @@ class Series(NamedTuple):
 
     @classmethod
     def from_gwpy(cls, series: Any) -> "Series":
+        """The samples, times and name of a gwpy `TimeSeries`."""
         start, spacing = float(series.t0.to_value("s")), float(series.dt.to_value("s"))
         return cls(series.value, start, spacing, str(series.name))
 
 
 @dataclass(frozen=True)
 class Strain:
-    """One detector's float64 samples, `rate` a second from GPS `start`. `source` names it in messages.
+    """One detector's strain, at a whole number of samples a second.
 
-    `flags` are the stretches in which the file's quality and injection masks fail, if it has any.
+    Attributes:
+        detector: The detector's name, such as `H1`.
+        values: The samples, in float64.
+        start: The GPS time of the first sample.
+        rate: The samples in a second.
+        source: What messages call this strain, which is usually its file.
+        flags: The stretches in which the file's quality and injection masks fail, if it has masks.
     """
 
     detector: str
@@ -47,7 +65,14 @@ class Strain:
 
     @classmethod
     def from_series(cls, series: Any, source: str, detector: str | None = None) -> "Strain":
-        """From a `TimeSeries` of gwpy or pycbc. The detector is that of its name, or else of the source's."""
+        """Make checked, calibrated strain from a series in memory.
+
+        Args:
+            series: A `TimeSeries` of gwpy or pycbc.
+            source: What messages should call it.
+            detector: The detector's name. By default it is taken from the series' name, or else from
+                `source`.
+        """
         if hasattr(series, "delta_t"):
             found = Series(series.numpy(), float(series.start_time), series.delta_t, "")
         else:
@@ -57,7 +82,13 @@ class Strain:
 
     @classmethod
     def of(cls, series: Series, source: str, detector: str) -> "Strain":
-        """The series, once its type and its sample rate are checked."""
+        """Make strain from a series, after checking that it is real and has an acceptable sample rate.
+
+        Args:
+            series: The samples and their times.
+            source: What messages should call it.
+            detector: The detector's name.
+        """
         require(
             series.values.dtype.kind == "f" and series.spacing > 0,
             f"{source} does not hold real strain in time",
@@ -72,7 +103,11 @@ class Strain:
         )
 
     def calibrated(self) -> "Strain":
-        """This strain, unless its size shows that it is something else."""
+        """Return this strain, after checking that its median magnitude lies between 1e-26 and 1e-13.
+
+        Raises:
+            InputError: If it does not, as when the data are empty, whitened, scaled or free of noise.
+        """
         size = np.abs(self.values[~self.missing])
         typical = np.median(size[:: 1 + len(size) // 10**5]) if len(size) else 0
         require(not typical <= 1e-26 < 1e-24 < size.max(initial=0) < 1e-13, noiseless(self.source))
@@ -84,17 +119,18 @@ class Strain:
 
     @property
     def end(self) -> float:
+        """The GPS time at which the strain ends, which is one step after its last sample."""
         return self.time_of(len(self.values))
 
     @property
     def missing(self) -> np.ndarray:
-        """Gaps, which files fill with NaN or with zeros. A lone zero is a sample like any other."""
+        """Whether each sample lies in a gap: it is not finite, or is one of several zeros in a row."""
         zero = self.values == 0
         return ~np.isfinite(self.values) | (zero & (np.roll(zero, 1) | np.roll(zero, -1)))
 
     @property
     def vetoed(self) -> np.ndarray:
-        """The samples that the masks call unusable, or that hold a transient hardware injection."""
+        """Whether the masks mark each sample as unusable, or as holding a transient hardware injection."""
         vetoed = np.zeros(len(self.values), bool)
         for flag in self.flags:
             if flag.kind != "doubtful":
@@ -102,25 +138,27 @@ class Strain:
         return vetoed
 
     def index_of(self, time: float) -> int:
+        """The index of the sample nearest to a GPS time. It may lie outside the series."""
         return round((time - self.start) * self.rate)
 
     def time_of(self, index: int) -> float:
+        """The GPS time of the sample with this index."""
         return self.start + index / self.rate
 
     def around(self, gps: float, reach: float = REACH) -> "Strain":
-        """The part within `reach` seconds of `gps`, which the strain must include."""
+        """The part within `reach` seconds of `gps`. Raises `InputError` if `gps` lies outside the strain."""
         require_covered(gps, self.start, self.end, self.source)
         return self.cropped(gps, reach)
 
     def cropped(self, gps: float, reach: float = REACH) -> "Strain":
-        """Whatever lies within `reach` seconds of `gps`, with the flags that touch it."""
+        """The part within `reach` seconds of `gps`, which may be empty, with the flags that overlap it."""
         rows = rows_near(gps, reach, self.start, 1 / self.rate)
         part = replace(self, values=self.values[rows].copy(), start=self.time_of(rows.start))
         return replace(part, flags=tuple(f for f in self.flags if f.start < part.end and part.start < f.end))
 
 
 def noiseless(source: str) -> str:
-    """The refusal of a simulated signal that was saved without any noise."""
+    """The message that refuses `source` for holding a simulated signal without any noise."""
     return (
         f"{source} holds a signal without noise, which the checks cannot judge;"
         " add noise to it, or simulate it with injection= and injection.noise=false"
@@ -128,6 +166,7 @@ def noiseless(source: str) -> str:
 
 
 def distinct(strains: Iterable[Strain]) -> list[Strain]:
+    """The strains as a list. Raises `InputError` if two are from the same detector."""
     found: dict[str, Strain] = {}
     for strain in strains:
         if other := found.get(strain.detector):
@@ -137,18 +176,35 @@ def distinct(strains: Iterable[Strain]) -> list[Strain]:
 
 
 def require_covered(gps: float, start: float, end: float, source: str) -> None:
+    """Raise `InputError`, naming `source`, unless `gps` lies between the GPS times `start` and `end`."""
     require(
         start <= gps <= end, f"{source} covers GPS {start:.1f} to {end:.1f}, which does not include gps={gps}"
     )
 
 
 def rows_near(gps: float, reach: float, start: float, spacing: float) -> slice:
-    """The samples of a series that lie within `reach` seconds of `gps`."""
+    """The slice of a series that lies near a GPS time. It may reach beyond the end of the series.
+
+    Args:
+        gps: The GPS time in the middle of the slice.
+        reach: The seconds to take on each side of it.
+        start: The GPS time of the series' first sample.
+        spacing: The seconds between its samples.
+    """
     return slice(*(max(round((time - start) / spacing), 0) for time in (gps - reach, gps + reach)))
 
 
 def detector_of(name: str, source: str, given: str | None) -> str:
-    """The detector that is given, else that of the series' name, else that of its file's name."""
+    """Decide which detector a series is from.
+
+    Args:
+        name: The series' own name, which is used if no detector is given.
+        source: The path of its file, whose name is the last resort.
+        given: The detector that the user named, if any.
+
+    Raises:
+        InputError: If none of them names a detector, or if `given` contradicts `name`.
+    """
     recorded = detector_in(name)
     require(
         not (given and recorded and given != recorded),
@@ -160,7 +216,7 @@ def detector_of(name: str, source: str, given: str | None) -> str:
 
 
 def detector_in(text: str) -> str | None:
-    """The one detector that a name mentions.
+    """The detector that a text mentions, or `None` if it mentions none or several.
 
     >>> detector_in("L-L1_LOSC_4_V1-1167559920-32.hdf5"), detector_in("event_h1.txt"), detector_in("H1_L1")
     ('L1', 'H1', None)

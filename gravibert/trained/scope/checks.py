@@ -1,6 +1,7 @@
-"""The checks of strain against a model's training data, and what they say of a window that fails.
+"""Checks whether windows of strain resemble a model's training data, and says why a window does not.
 
-Each limit is a quantile of Gaussian noise, widened by the share of a signal that the templates may miss.
+Each limit is a quantile of what Gaussian noise gives, widened by the fraction of a signal that the templates
+may fail to match.
 """
 
 import math
@@ -19,23 +20,39 @@ from gravibert.trained.scope.record import Scope
 from gravibert.trained.scope.residuals import NoiseModel, Residuals
 from gravibert.trained.scope.search import Found, TemplateBank, Values, whole_bank
 
-#: In the order in which they are reported: a fault that one of them finds can also set off those after it.
+#: The names of the checks, in the order in which they are reported. A fault that one of them finds can also
+#: make the later ones fail.
 CHECKS = "noise", "glitch", "signal", "placement", "masses", "snr"
 
-Faults = dict[int, dict[str, str]]  # for each window that fails: each failed check, and what it found
-_Failures = tuple[NDArray[np.bool_], Callable[[int], str]]  # the windows that fail, and the words for one
+#: For the index of each window that fails, the message of each failed check by the check's name.
+Faults = dict[int, dict[str, str]]
+# The result of one check: whether each window fails, and a function that gives the message for a window.
+_Failures = tuple[NDArray[np.bool_], Callable[[int], str]]
 
+# The number of windows that are checked at once.
 _CHUNK = 256
-_SNR_SIGMAS = 3.2  # a matched filter's SNR has unit variance; each side is passed once in 1,400 windows
-_FIT_GAIN = 6.0  # SNR squared that the choice of template, time and phase takes from the noise
-_BY_CHANCE = 14.0  # SNR squared by which noise favours a wrong source or time once in 1,000 windows
-_RARE_SIGMAS = 1.5  # enough for the signals that fit worst, which are rare themselves
-_SAMPLES_A_TRIAL = 8  # neighbouring times and templates see much the same noise
-_NO_NOISE = 0.5  # of the curve's amplitude
+# The allowed deviation of a matched filter's SNR, which has unit variance. Noise exceeds it on each side once
+# in 1,400 windows.
+_SNR_SIGMAS = 3.2
+# The squared SNR that the choice of the best template, time and phase gains from the noise.
+_FIT_GAIN = 6.0
+# The squared SNR by which noise favours a wrong source or time once in 1,000 windows.
+_BY_CHANCE = 14.0
+# The allowed deviation of the SNR for the signals that fit worst. It can be small because they are rare.
+_RARE_SIGMAS = 1.5
+# This many SNR samples count as one independent trial, since neighbouring times and templates see much the
+# same noise.
+_SAMPLES_A_TRIAL = 8
+# Below this fraction of the curve's amplitude, the message suggests that the strain has no noise.
+_NO_NOISE = 0.5
 
 
 def check_names(overrule: str | Iterable[str]) -> list[str]:
-    """The checks that a user named, in their own order."""
+    """The checks that a user named, as a list in the order of `CHECKS`.
+
+    Args:
+        overrule: One name or several. An unknown name raises `InputError`.
+    """
     require(isinstance(overrule, Iterable), f"overrule takes a list of checks: {', '.join(CHECKS)}")
     names = [overrule] if isinstance(overrule, str) else list(map(str, overrule))
     for name in names:
@@ -44,17 +61,37 @@ def check_names(overrule: str | Iterable[str]) -> list[str]:
 
 
 class Checks:
+    """The checks of whether strain lies within what one regression model was trained on.
+
+    Args:
+        protocol: The protocol of the training data.
+        scope: The SNR and noise curve of the training data. If it is `None`, nothing can be checked.
+        raw: Whether the network reads unwhitened strain, and so sees what lies below the highpass frequency.
+
+    Attributes:
+        unchecked: The names of the checks that cannot be made, which are all of them or none.
+    """
+
     def __init__(self, protocol: Protocol, scope: Scope | None, raw: bool) -> None:
-        """`raw` says that the network reads unwhitened strain, and so sees what lies below the highpass."""
+        """Build the bank of templates and the model of the noise, if there is a scope."""
         self.protocol, self.raw, self.unchecked = protocol, raw, [] if scope else list(CHECKS)
         if scope:
             self.scope, self.noise = scope, NoiseModel(protocol, scope.whitening)
             self.bank = whole_bank(protocol, scope.whitening)
             trials = self.bank.filters.numel() / _SAMPLES_A_TRIAL
-            self.ceiling = math.sqrt(2 * math.log(100 * trials))  # the SNR that 1% of noise alone reaches
+            # This is the SNR that the search finds in 1% of windows that hold only noise.
+            self.ceiling = math.sqrt(2 * math.log(100 * trials))
 
     def faults(self, windows: Tensor, skip: Container[int]) -> Faults:
-        """A window passes as soon as a small bank explains it, and fails only against the whole bank."""
+        """Check windows of strain, and return the messages for those that fail.
+
+        To save time, a window passes as soon as a small bank explains it. It fails only against the whole
+        bank.
+
+        Args:
+            windows: The strain, with shape `(windows, samples)`.
+            skip: The indices of windows that are not to be checked.
+        """
         if self.unchecked:
             return {}
         rows = np.array([row for row in range(len(windows)) if row not in skip], int)
@@ -83,10 +120,12 @@ class Checks:
         residuals = self.noise.test(white, found.residual, lengths, missed)
         # A small bank has few templates outside the range, so a slight preference for one is followed up.
         tolerance = _BY_CHANCE + missed + residuals.leaked if bank is self.bank else 0
-        weakest = trained * np.sqrt(1 - mismatch)  # the mean SNR of the signal that fits worst
+        # This is the mean SNR that the search finds for the training signal that fits worst.
+        weakest = trained * np.sqrt(1 - mismatch)
         seen = found.snr > self.ceiling
         misplaced, outside = seen & (found.misplaced > tolerance), seen & (found.outside > tolerance)
-        # Templates outside the range are sparse, so a source there leaves a burst that is no glitch.
+        # Templates outside the training range are sparse, so a source there leaves a residual that must not
+        # be called a glitch.
         ill_fitted = outside & ~misplaced & (residuals.burst_snr**2 < found.outside)
         return {
             "noise": self._noise(windows, residuals),
@@ -115,13 +154,17 @@ class Checks:
         return residuals.wrong_band | below, words
 
     def _rumbles(self, windows: Tensor) -> NDArray[np.bool_]:
-        """Whether more of the power lies well below the highpass than the ends of a window spread there."""
+        """Whether more power lies well below the highpass than leakage from a window's ends explains."""
         power = (torch.fft.rfft(windows) * self.scope.whitening.max()).abs().square()
         below = power[:, : math.ceil(0.75 * self.protocol.highpass * self.protocol.duration)]
         return (below.sum(dim=1) > (0.25 if self.protocol.padded else 0.02) * power.sum(dim=1)).numpy()
 
     def _signal(self, found: Found, weakest: Values) -> _Failures:
-        """A model of signals that are as faint as the peaks of noise cannot tell that one is missing."""
+        """Find the windows that hold no signal.
+
+        The threshold is never above what the training signals reach. For a model of signals that are as faint
+        as the peaks of noise, a missing signal therefore goes unnoticed.
+        """
         threshold = np.minimum(weakest - _RARE_SIGMAS, min(self.ceiling, self.scope.snr - _SNR_SIGMAS))
 
         def words(row: int) -> str:

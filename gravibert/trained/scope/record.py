@@ -1,4 +1,4 @@
-"""What a checkpoint says of its training data, beyond the SNR and the ranges in its settings."""
+"""What a checkpoint records of its training data, beyond the SNR and the ranges in its settings."""
 
 import logging
 from dataclasses import dataclass, replace
@@ -22,28 +22,44 @@ from gravibert.trained.scope.search import Values, whole_bank
 
 log = logging.getLogger(__name__)
 
-KEY = "trained_on"  # in a checkpoint
+#: The entry of a checkpoint that holds its scope.
+KEY = "trained_on"
 
-_PROBES = 150  # signals that the templates are tried on
-_NEIGHBOURHOOD = 1.4  # the factor in chirp mass within which a probe speaks for other signals
-#: Approximants for which the table's own waveforms can stand in as probes.
+# The largest number of signals on which the match of the templates is measured.
+_PROBES = 150
+# A probe's mismatch is taken to apply to all signals within this factor of its chirp mass.
+_NEIGHBOURHOOD = 1.4
+# The approximants that are so close to SEOBNRv4 that the table's own waveforms can serve as their probes.
 _LIKE_THE_TABLE = "seobnrv4", "imrphenomd", "imrphenompv2", "imrphenomxas", "imrphenomxp", "imrphenomt"
 
 
 @dataclass(frozen=True)
 class Scope:
+    """What the checks need to know of a model's training data.
+
+    Attributes:
+        snr: The optimal SNR of the training signals.
+        whitening: The noise curve, as the filter from `noise.whitening_filter`.
+        chirp_masses: The chirp masses at which `mismatches` are known, in increasing order.
+        mismatches: Near each of them, the largest fraction of a training signal's squared SNR that the
+            templates failed to recover.
+    """
+
     snr: float
-    whitening: Tensor  # the noise curve, as `noise.whitening_filter` gives it
+    whitening: Tensor
     chirp_masses: Values
-    mismatches: (
-        Values  # near each chirp mass: the most of a training signal's SNR squared that templates miss
-    )
+    mismatches: Values
 
     def mismatch(self, chirp_masses: Values) -> Values:
-        """An upper limit on that share, with room for signals that fit worse than any probe did."""
+        """An upper limit on the mismatch at these chirp masses.
+
+        It is 1.25 times the measured mismatch plus 0.01, and at most 1. That leaves room for signals that fit
+        worse than any probe did.
+        """
         return np.minimum(1.25 * np.interp(chirp_masses, self.chirp_masses, self.mismatches) + 0.01, 1)
 
     def stored(self) -> dict[str, Tensor]:
+        """The tensors that a checkpoint keeps under `KEY`. The SNR is already among its settings."""
         return {name: torch.as_tensor(getattr(self, name)) for name in _STORED}
 
 
@@ -51,17 +67,25 @@ _STORED = "whitening", "chirp_masses", "mismatches"
 
 
 def measure_scope(training: Signals) -> Scope:
-    """The scope of a model that is trained on these signals."""
+    """Measure the scope of a model that is trained on these signals, by searching for some of them."""
     mass_1, mass_2 = training.waveforms.binaries[:, :2].T
-    rows = _probes(mass_1 * mass_2 / np.cbrt(mass_1 + mass_2))  # a power of the chirp mass
+    # This is the chirp mass to the power 5/3.
+    rows = _probes(mass_1 * mass_2 / np.cbrt(mass_1 + mass_2))
     lengths = training.waveforms.lengths[rows]
     return _measured(training.protocol, training.snr, training.whitening, training.signal(rows), lengths)
 
 
 def scope_of(checkpoint: Checkpoint, own_whitening: Tensor) -> Scope | None:
-    """The scope that a checkpoint stores, or else as much of it as can be made again.
+    """The scope that a checkpoint stores or, if it stores none, as much of it as can be reconstructed.
 
-    `own_whitening` is the filter in the network's front end, which ends at its lowpass or is empty.
+    Args:
+        checkpoint: The checkpoint of a regression model.
+        own_whitening: The filter in the network's front end, which is used if the noise curve's file is gone
+            or has changed. It ends at the front end's lowpass frequency, and is empty if the front end does
+            not whiten.
+
+    Returns:
+        The scope, or `None` if the noise curve cannot be recovered at all.
     """
     snr = float(checkpoint.settings["snr"])
     if stored := checkpoint.content.get(KEY):
@@ -77,7 +101,8 @@ def scope_of(checkpoint: Checkpoint, own_whitening: Tensor) -> Scope | None:
             )
             return None
         whitening = F.pad(own_whitening, (0, protocol.samples // 2 + 1 - len(own_whitening)))
-        lost = 0.1  # of the SNR squared, which may lie above the lowpass
+        # This fraction of the squared SNR may lie above the lowpass frequency.
+        lost = 0.1
     if approximant_key(checkpoint.settings["approximant"]) not in _LIKE_THE_TABLE:
         log.warning("%s holds no measure of its signals, so only gross faults are found", checkpoint.path)
         lost = 1.0
@@ -86,7 +111,7 @@ def scope_of(checkpoint: Checkpoint, own_whitening: Tensor) -> Scope | None:
 
 
 def _named_whitening(checkpoint: Checkpoint) -> Tensor | None:
-    """The filter of the curve that the settings name, if its file is still what it was."""
+    """The filter of the noise curve that the settings name, or `None` if its file is gone or has changed."""
     protocol, settings = checkpoint.protocol, checkpoint.settings
     try:
         path = find_curve(settings["detector"])
@@ -99,7 +124,10 @@ def _named_whitening(checkpoint: Checkpoint) -> Tensor | None:
 
 
 def _stand_ins(protocol: Protocol) -> tuple[Tensor, NDArray[np.int64]]:
-    """Signals like the training's, and their unpadded lengths. They are other sources than the templates."""
+    """Signals from the table that resemble the training signals, and their unpadded lengths.
+
+    They are drawn with another seed than the templates, so that they do not match those perfectly.
+    """
     sources = spread(protocol, inside=True, seed=1)
     sources = sources.take(_probes(sources.chirp_masses))
     waves, mergers = zip(*waveforms(sources, protocol, fade=False), strict=True)
@@ -110,7 +138,7 @@ def _stand_ins(protocol: Protocol) -> tuple[Tensor, NDArray[np.int64]]:
 
 
 def _probes(masses: Values) -> NDArray[np.int64]:
-    """Rows that lie evenly in the logarithm of a mass, so that the rare light sources are among them."""
+    """Rows whose masses lie evenly in the logarithm, so that the rare light sources are among them."""
     order = masses.argsort()
     wanted = np.geomspace(masses.min(), masses.max(), _PROBES)
     return np.unique(order[np.searchsorted(masses[order], wanted).clip(max=len(order) - 1)])

@@ -13,32 +13,62 @@ from gravibert.physics import noise
 from gravibert.settings import Protocol
 from gravibert.trained.scope.chirps import RINGDOWN, Sources, spread, table, templates
 
+#: An array of real numbers, usually one for each window or for each template.
 Values = NDArray[np.float64]
 
-_QUICK_SIZES = 24, 96, 384  # of the small banks that are tried first
-_BAND_SHARE = 0.9  # of every template's power that the searched band holds
-_AT_ONCE = 2**18  # SNR samples that stay in a CPU's cache
-_TIME_SLACK = 0.01  # s by which two templates may differ on the time of one merger
-_MERGER_SLACK = 25  # total masses by which two approximants may differ on it
-_LENGTH_SLACK = 1.25  # under padding, the factor by which they may differ on its inspiral or its ringdown
+# The numbers of templates in the small banks that are tried before the whole bank.
+_QUICK_SIZES = 24, 96, 384
+# The search goes up to twice a frequency below which each template in the training range has this fraction of
+# its power.
+_BAND_SHARE = 0.9
+# The number of SNR samples that are computed at once, which is few enough to stay in a CPU's cache.
+_AT_ONCE = 2**18
+# The seconds by which two templates may disagree on the time of one merger.
+_TIME_SLACK = 0.01
+# The time, in units of the total mass, by which two approximants may disagree on it.
+_MERGER_SLACK = 25
+# Under padding, the factor by which they may disagree on the length of the inspiral or of the ringdown.
+_LENGTH_SLACK = 1.25
 
 
 class Found(NamedTuple):
-    """What the search found in each window."""
+    """What the search found in each window.
 
-    snr: Values  # of the best template, over the whole band
-    time: Values  # of its merger, in s
+    Attributes:
+        snr: The matched-filter SNR of the best template, over the whole band.
+        time: The time of its merger, in seconds from the window's start.
+        mass_1: Its heavier mass, in solar masses.
+        mass_2: Its lighter mass.
+        chirp_mass: Its chirp mass.
+        spin: The aligned spin of both its bodies.
+        misplaced: The squared SNR that is lost by allowing only mergers that lie where training put them.
+        outside: The squared SNR that is further lost by allowing only sources in the training range.
+        residual: The whitened spectrum, with the best template subtracted.
+    """
+
+    snr: Values
+    time: Values
     mass_1: Values
     mass_2: Values
     chirp_mass: Values
     spin: Values
-    misplaced: Values  # SNR squared that is lost by keeping to mergers that lie where training put them
-    outside: Values  # what is further lost by keeping to sources within the training range
-    residual: Tensor  # the whitened spectrum less the best template
+    misplaced: Values
+    outside: Values
+    residual: Tensor
 
 
 @dataclass(frozen=True)
 class TemplateBank:
+    """The templates with which windows are searched, both inside the training range and around it.
+
+    Attributes:
+        protocol: The protocol of the training data.
+        sources: The binary of each template.
+        inside: Whether each lies inside the training range.
+        spectra: Their whitened spectra, with unit norm and the merger at time 0.
+        mergers: The time at which the protocol would put each merger, in seconds from the window's start.
+    """
+
     protocol: Protocol
     sources: Sources
     inside: NDArray[np.bool_]
@@ -47,7 +77,7 @@ class TemplateBank:
 
     @cached_property
     def filters(self) -> Tensor:
-        """The conjugate spectra with unit norm, up to twice a frequency that most of their power is below."""
+        """The conjugated spectra, cut to the band that `_BAND_SHARE` sets and normalised again."""
         size, limit, inner = 16, self.spectra.shape[1], self.spectra[np.flatnonzero(self.inside)]
         while 2 * size <= limit and noise.optimal_snr(inner[:, :size]).min() ** 2 < _BAND_SHARE:
             size *= 2
@@ -56,14 +86,14 @@ class TemplateBank:
 
     @cached_property
     def quick(self) -> list["TemplateBank"]:
-        """Small banks of growing size, which fit most sources. A quarter of each lies outside the range."""
+        """Small banks of growing size that fit most sources. A quarter of each lies outside the range."""
         sizes = [size for size in _QUICK_SIZES if size < self.inside.sum()]
         most = max(sizes, default=0) // 4
         inner, outer = self._most_useful(self.inside, 3 * most), self._most_useful(~self.inside, most)
         return [self._subset(np.concatenate([inner[: size * 3 // 4], outer[: size // 4]])) for size in sizes]
 
     def _most_useful(self, among: NDArray[np.bool_], count: int) -> NDArray[np.int64]:
-        """Templates in the order in which each adds most to the match with sources of uniform masses."""
+        """Choose templates greedily, so that each adds most to the match with sources of uniform masses."""
         rows = np.flatnonzero(among)
         filters = self.filters[rows]
         gains = (filters @ filters.mH).abs().square_().square_().square_().numpy()
@@ -83,7 +113,12 @@ class TemplateBank:
         )
 
     def search(self, white: Tensor, lengths: NDArray[np.int64]) -> Found:
-        """Search whitened spectra whose windows hold so many samples before their padding."""
+        """Find the template, time and phase that fit each window best.
+
+        Args:
+            white: The whitened spectra, with shape `(windows, frequencies)`.
+            lengths: The number of samples in each window before its padding.
+        """
         pieces = white.split(max(_AT_ONCE // self.filters.numel(), 1))
         power, times = map(np.concatenate, zip(*map(self._peaks, pieces), strict=True))
         best, highest = power.argmax(axis=1), power.max(axis=1)
@@ -137,7 +172,12 @@ def _similar(seconds: Values, expected: Values) -> NDArray[np.bool_]:
 
 
 def whole_bank(protocol: Protocol, whitening: Tensor) -> TemplateBank:
-    """Every template for this protocol and noise curve. The last two banks are kept for the next caller."""
+    """The bank of all templates for a protocol and a noise curve. The last two banks are cached.
+
+    Args:
+        protocol: The protocol of the training data.
+        whitening: The filter of the training curve, from `noise.whitening_filter`.
+    """
     return _whole_bank(astuple(protocol), tuple(whitening.tolist()))
 
 
