@@ -17,7 +17,7 @@ __all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use: the commands need `Settings` long before they need torch."""
+    """Import a public name on first use, because the commands need `Settings` long before torch."""
     if name not in _HOMES:
         raise AttributeError(name)
     return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

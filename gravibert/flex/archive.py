@@ -1,4 +1,4 @@
-"""Every point at which the true likelihood is known."""
+"""The record of every point at which the true likelihood has been evaluated."""
 
 from collections.abc import Mapping
 
@@ -9,11 +9,24 @@ from gravibert.flex.problem import Extras, Problem, log_prior
 
 
 class Archive:
-    """The surrogate's training set, and an importance sample of the posterior in its own right.
+    """The surrogate's training set, which is also an importance sample of the posterior.
 
-    Points that were `proposed` from a mixture count as draws from the blend of all such mixtures
-    (Veach and Guibas's balance heuristic), so each stays useful at every temperature. These
-    weights owe nothing to the surrogate, which lets them audit it.
+    Each point that was proposed from a mixture counts as a draw from the sum of all the mixtures so far,
+    weighted by their numbers of draws. This is the balance heuristic of multiple importance sampling, and it
+    keeps every point useful at every temperature. The weights do not use the surrogate's values, so they can
+    be used to check it.
+
+    Args:
+        problem: The likelihood and the prior.
+
+    Attributes:
+        calls: The number of times that the likelihood has been evaluated.
+        latent: The points in latent coordinates, with shape `(points, parameters)`.
+        log_likelihood: The `ln L` of each point. It is `-inf` where the prior's constraints are not met.
+        log_proposals: At each point, the logarithm of the density of `proposals` times the number of proposed
+            points.
+        proposed: Whether each point was drawn by `propose`. Only such points have an importance weight.
+        proposals: The weighted sum of all the mixtures that points were proposed from.
     """
 
     _ARRAYS = ("latent", "log_likelihood", "log_proposals", "proposed")
@@ -23,12 +36,16 @@ class Archive:
         self.calls = 0
         self.latent = np.empty((0, problem.dimension))
         self.log_likelihood = np.empty(0)
-        self.log_proposals = np.empty(0)  # ln of the expected density of proposed points
+        self.log_proposals = np.empty(0)
         self.proposed = np.empty(0, bool)
         self.proposals = Mixture.standard(problem.dimension)
 
     def propose(self, mixture: Mixture, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Draw and evaluate more points; return them and their `ln L`."""
+        """Draw `size` points from a mixture, evaluate them, and add them to the importance sample.
+
+        Returns:
+            The new points in latent coordinates, and their `ln L`.
+        """
         earlier = int(self.proposed.sum())
         self.proposals = Mixture.blend((earlier, self.proposals), (size, mixture)) if earlier else mixture
         self.log_proposals = np.logaddexp(self.log_proposals, np.log(size) + mixture.log_density(self.latent))
@@ -36,7 +53,16 @@ class Archive:
         return latent, self.add(latent, proposed=True)[0]
 
     def add(self, latent: np.ndarray, proposed: bool = False) -> tuple[np.ndarray, Extras]:
-        """Evaluate points. The further columns cover only those that the prior allows."""
+        """Evaluate the likelihood at more points, and keep them.
+
+        Args:
+            latent: The points in latent coordinates.
+            proposed: Whether they were drawn from `proposals`. Only `propose` should set this.
+
+        Returns:
+            The `ln L` of each point, and the likelihood's further columns. Those have a row only for each
+                point that the prior's constraints allow.
+        """
         values = self.problem.values(latent)
         allowed = self.problem.permits(values)
         log_likelihood, extras = np.full(len(latent), -np.inf), Extras()
@@ -51,18 +77,27 @@ class Archive:
         return log_likelihood, extras
 
     def log_weights(self, beta: float = 1.0, cap: float = np.inf) -> np.ndarray:
-        """Importance weights for `prior min(L, exp(cap))^beta`, which sum to its integral."""
+        """The logarithms of the importance weights for the density `prior min(L, exp(cap))^beta`.
+
+        The weights sum to an estimate of that density's integral, which by default is the evidence before any
+        normalisation for constraints. A point that was not proposed has the weight zero.
+
+        Args:
+            beta: The inverse temperature.
+            cap: The value at which `ln L` is cut off.
+        """
         log_weights = (
             beta * np.minimum(self.log_likelihood, cap) + log_prior(self.latent) - self.log_proposals
         )
         return np.where(self.proposed, log_weights, -np.inf)
 
     def state(self) -> dict[str, np.ndarray]:
-        """All that `restore` needs, as plain arrays."""
+        """The archive's content as plain arrays, which a checkpoint can store."""
         blend = {name: getattr(self.proposals, name) for name in Mixture.__dataclass_fields__}
         return {name: getattr(self, name) for name in self._ARRAYS} | blend | {"calls": np.array(self.calls)}
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """Replace the archive's content with arrays that `state` gave."""
         for name in self._ARRAYS:
             setattr(self, name, state[name])
         self.proposals = Mixture(*(state[name] for name in Mixture.__dataclass_fields__))

@@ -10,34 +10,44 @@ from bilby.core.utils import logger
 from gravibert.errors import positive, require, suggest
 from gravibert.flex.settings import Design, Settings, updated
 
+# The other names that bilby's samplers accept for our options.
 _SYNONYMS = (
     dict.fromkeys(NestedSampler.sampling_seed_equiv_kwargs, "seed")
     | dict.fromkeys(NestedSampler.npool_equiv_kwargs, "npool")
     | dict.fromkeys(NestedSampler.check_point_equiv_kwargs, "check_point_delta_t")
 )
+# Arguments that are ignored with a warning. bilby_pipe passes dynesty's defaults to any sampler, and users'
+# scripts often keep such arguments when the sampler is changed.
 _FOR_NESTED_SAMPLERS = {
     *NestedSampler.npoints_equiv_kwargs,
     *NestedSampler.walks_equiv_kwargs,
     *("naccept", "nact", "maxmcmc", "sample", "bound", "dlogz"),
     *("print_method", "print_progress", "check_point", "check_point_plot"),
 }
-"""bilby_pipe gives dynesty's defaults to any sampler, and scripts keep them when the sampler is changed."""
 
 
 def _wide_search() -> Settings:
-    """Nothing is known of a user's likelihood, so the search for separate modes is wider than an event's."""
+    """The plug-in's defaults, which search more widely for modes since the likelihood may be anything."""
     return Settings(design=Design(prior_calls=20_000), scouts=16)
 
 
 @dataclass
 class Options:
-    """One run of the plug-in."""
+    """The options of one run of the bilby plug-in.
+
+    Attributes:
+        settings: The settings of the FLEX cycle.
+        seed: The seed of the run, or `None` to draw one from bilby's generator.
+        npool: The number of processes that evaluate the likelihood. `None` means one.
+        resume: Whether to go on with an earlier run of the same problem in `outdir`.
+        check_point_delta_t: The seconds between saves of the likelihood values during a long batch.
+    """
 
     settings: Settings = field(default_factory=_wide_search)
     seed: int | None = None
     npool: int | None = None
     resume: bool = True
-    check_point_delta_t: float = 600.0  # seconds between saves of the likelihood values
+    check_point_delta_t: float = 600.0
 
     def __post_init__(self) -> None:
         require((self.seed or 0) >= 0, f"flex.seed must be zero or more, not {self.seed}")
@@ -45,7 +55,15 @@ class Options:
 
 
 def read_options(arguments: Mapping[str, Any]) -> Options:
-    """Fields of `Settings` may stand beside `settings`, and are applied after it."""
+    """Check the keyword arguments that bilby hands to the sampler, and turn them into `Options`.
+
+    Args:
+        arguments: Fields of `Options`, under our names or bilby's. Fields of `Settings` may be given directly
+            too, and they override those in `settings`. A value of `None` leaves the default.
+
+    Raises:
+        InputError: If a name is unknown, or a value is not allowed.
+    """
     own, engine = ({each.name for each in fields(kind)} for kind in (Options, Settings))
     if ignored := [key for key in arguments if key in _FOR_NESTED_SAMPLERS]:
         logger.warning(f"FLEX ignores these arguments of nested samplers: {', '.join(ignored)}")

@@ -1,7 +1,8 @@
-"""A bilby prior dict as functions of batches.
+"""Adapts a bilby prior dict to the batches of points that FLEX works on.
 
-`PriorDict.rescale` is right only for one point at a time, and FLEX transforms millions. So each prior is
-asked directly, and a batch is given only to code that has been seen to treat it as it treats single points.
+`PriorDict.rescale` is correct only for one point at a time, and FLEX transforms millions. Each prior is
+therefore called directly. A function is given whole batches only after a test has shown that it gives the
+same values for a batch as for single points.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -14,19 +15,30 @@ from bilby.core.prior import ConditionalPriorDict, JointPrior, MultivariateGauss
 from gravibert.errors import require
 from gravibert.flex.problem import same_values
 
+#: One number or one array for each parameter, by its name.
 Columns = dict[str, Any]
-"""By name, one number or one array for each parameter."""
 
+# The number of points on which a function is tested before it is given batches.
 _PROBES = 200
+# A unit coordinate is kept this far from 0 and 1, where a Gaussian's quantile is infinite.
 _EDGE = 1e-15
 
 
 class BatchedPriors:
-    """Rows of values hold the `sampled` parameters, in that order.
+    """A bilby prior dict, as functions of arrays with shape `(points, sampled parameters)`.
+
+    Args:
+        priors: bilby's priors, including any constraints.
+        sampled: The names of the parameters that are sampled, in the order of the columns.
+        fixed: The values of the parameters that bilby takes to be fixed.
 
     Attributes:
         derived: The parameters that a `ConditionalDeltaFunction` computes from others.
+        fixed: The values of the fixed parameters, without the derived ones.
         custom: Whether the dict's class has a `rescale` of its own, which then defines the prior.
+
+    Raises:
+        InputError: If the priors do not define a fixed transform from the unit cube.
     """
 
     def __init__(self, priors: PriorDict, sampled: Sequence[str], fixed: Mapping[str, float]) -> None:
@@ -50,11 +62,12 @@ class BatchedPriors:
 
     @property
     def constrained(self) -> bool:
+        """Whether `allowed` may reject points, because there are constraints or joint priors."""
         return bool(self.priors.constraint_keys or self._joints)
 
     @property
     def periods(self) -> dict[str, float]:
-        """A range that depends on other parameters is not used as a period."""
+        """The period of each periodic parameter, except those whose range depends on other parameters."""
         priors = {name: self.priors[name] for name in self.sampled if not _conditions(self.priors[name])}
         return {
             name: prior.width
@@ -63,7 +76,7 @@ class BatchedPriors:
         }
 
     def transform(self, unit: np.ndarray) -> np.ndarray:
-        """From the unit cube to the prior, before its constraints."""
+        """Map points of the unit cube to parameter values that follow the prior without its constraints."""
         if self.custom:
             return np.reshape([np.hstack(self.priors.rescale(self.sampled, row)) for row in unit], unit.shape)
         columns = self._columns(unit) | {name: np.ones(len(unit)) for name in self.derived}
@@ -78,7 +91,10 @@ class BatchedPriors:
         return np.column_stack([columns[name] for name in self.sampled])
 
     def allowed(self, values: np.ndarray) -> np.ndarray:
-        """Where the constraints are met, and the bounds of joint priors, which their `rescale` ignores."""
+        """Whether each point meets the constraints, and lies within the bounds of any joint prior.
+
+        Those bounds must be tested here because a joint prior's `rescale` ignores them.
+        """
         columns = self._columns(values)
         allowed = self._constraints(columns) > 0
         for name in self._joint_names:
@@ -86,14 +102,14 @@ class BatchedPriors:
         return allowed
 
     def with_derived(self, values: np.ndarray) -> np.ndarray:
-        """The same rows, followed by the `derived` parameters."""
+        """The same rows of values, with a further column for each `derived` parameter."""
         if not self.derived:
             return values
         rows = map(self._completed, _rows(self._columns(values)))
         return np.array([[row[name] for name in self.sampled + self.derived] for row in rows], float)
 
     def log_density(self, values: np.ndarray) -> np.ndarray:
-        """At allowed points, without the normalisation for the constraints."""
+        """The prior's log-density at allowed points, without the normalisation for the constraints."""
         return np.array(
             [
                 sum(self.priors[name].ln_prob(row[name], **self._given(name, row)) for name in self.sampled)
@@ -103,7 +119,7 @@ class BatchedPriors:
         ).reshape(len(values))
 
     def reset(self) -> None:
-        """Conditional priors keep the last batch in their attributes; leave them with a single point."""
+        """Draw one point, so that conditional priors do not keep the last batch in their attributes."""
         self.priors.sample_subset(self._order)
 
     def _columns(self, values: np.ndarray) -> Columns:
@@ -122,7 +138,7 @@ class BatchedPriors:
         return columns
 
     def _meets_constraints(self, columns: Columns) -> Any:
-        """Without constraints the conversion function is not called, as it may lack its inputs."""
+        """Evaluate the constraints, if any. Otherwise the conversion function may lack its inputs."""
         return not self.priors.constraint_keys or self.priors.evaluate_constraints(
             self._completed(dict(columns))
         )
@@ -135,7 +151,8 @@ def _conditions(prior: Any) -> Sequence[str]:
 def _resolved(priors: PriorDict) -> list[str]:
     """The names, each after those that it depends on."""
     if isinstance(priors, ConditionalPriorDict):
-        return ConditionalPriorDict(dict(priors)).sorted_keys  # its own list misses `update` and `pop`
+        # The dict is made anew, because its own list of keys is not kept up to date by `update` and `pop`.
+        return ConditionalPriorDict(dict(priors)).sorted_keys
     conditional = ", ".join(name for name in priors if _conditions(priors[name]))
     require(
         not conditional,
@@ -156,7 +173,11 @@ def _joint_groups(priors: PriorDict, sampled: Sequence[str]) -> list[list[str]]:
 
 
 def _rescale_joint(distribution: Any, unit: np.ndarray) -> np.ndarray:
-    """bilby picks a mixture's mode at random. Here each mode has its share of the first coordinate."""
+    """Map points of the unit cube to a joint distribution, without drawing random numbers.
+
+    bilby would pick the mode of a Gaussian mixture at random. Here each mode is given its share of the range
+    of the first coordinate.
+    """
     if not isinstance(distribution, MultivariateGaussianDist):
         return np.reshape(distribution.rescale(unit), unit.shape)
     edges, values = np.append(0, distribution.cumweights), np.empty_like(unit)
@@ -173,7 +194,11 @@ def _rows(columns: Columns) -> list[Columns]:
 
 
 def _batched(function: Callable[[Columns], Any], probe: Columns) -> Callable[[Columns], np.ndarray]:
-    """A function of one point, for batches: in one call if that gives the same on the probe."""
+    """Turn a function of one point into a function of batches.
+
+    It is called on the whole batch if that gives the same values on the `probe`, and otherwise point by
+    point.
+    """
 
     def one_by_one(columns: Columns) -> np.ndarray:
         return np.array([np.squeeze(function(row)) for row in _rows(columns)], float)
@@ -183,7 +208,8 @@ def _batched(function: Callable[[Columns], Any], probe: Columns) -> Callable[[Co
         return np.broadcast_to(np.asarray(function(columns), float), size)
 
     expected = one_by_one(probe)
+    # Code that was written for single numbers can fail on arrays in any way.
     try:
         return at_once if same_values(at_once(probe), expected) else one_by_one
-    except Exception:  # code that was written for numbers can fail on arrays in any way
+    except Exception:
         return one_by_one

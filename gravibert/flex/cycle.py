@@ -29,19 +29,29 @@ def run(
     start: np.ndarray | None = None,
     checkpoint: Path | None = None,
 ) -> Result:
-    """The posterior and evidence of a problem.
+    """Compute the posterior and the evidence of a problem.
 
-    A cycle passes if a first draw reaches the ESS threshold, the guard finds no missed mode, and a
-    fresh draw reaches the threshold again. That last draw is the result.
+    Each cycle trains a surrogate and tests it three times. A first draw must reach the threshold on the
+    effective sample size (ESS), the guard must find no missed mode, and a fresh draw must reach the threshold
+    again. That last draw is the result. After a failure, more points are evaluated and the cycle is repeated.
 
     Args:
-        start: A guess at posterior samples, in the unit cube. The prior is explored all the same.
-        checkpoint: Keeps every likelihood value so far; a run that finds this file goes on from it.
+        problem: The likelihood and the prior.
+        settings: The settings of the cycle. The default is `Settings()`.
+        seed: The seed of all random numbers. `None` gives a different run each time.
+        start: A guess at posterior samples, as points of the unit cube. The whole prior is still explored.
+        checkpoint: A file in which all likelihood values are saved before each training. A run that finds
+            this file goes on from it.
+
+    Returns:
+        The result. Reaching `max_cycles` or `max_calls` raises nothing, so test its `converged`.
     """
     return _Run(problem, settings or Settings(), seed, checkpoint).finish(start)
 
 
 class _Run:
+    """The state of one call of `run`."""
+
     def __init__(
         self, problem: Problem, settings: Settings, seed: int | None, checkpoint: Path | None
     ) -> None:
@@ -82,11 +92,13 @@ class _Run:
     def _sampler(self, surrogate: Surrogate) -> ImportanceSampler:
         if self.settings.sampler == "importance":
             return ImportanceSampler(self.archive, surrogate, self.rng)
-        from gravibert.flex.tempering import TemperedSampler  # eryn takes a second to import
+        # eryn takes a second to import, so it is imported only if it is used.
+        from gravibert.flex.tempering import TemperedSampler
 
         return TemperedSampler(self.archive, surrogate, self.settings.chains, self.rng)
 
     def _verify(self, sampler: ImportanceSampler) -> tuple[Cycle, WeightedSamples]:
+        """Make the cycle's three tests, and stop at the first that fails."""
         settings, points = self.settings, len(self.archive.latent)
         check = sampler.draw(settings.check_samples)
         posterior = self._reweight(check)
@@ -106,7 +118,11 @@ class _Run:
         return cycle, posterior
 
     def _reweight(self, draw: Draw) -> WeightedSamples:
-        """The evidence is the mean of `prior L / density`: the surrogate's, times the mean of `L / L_net`."""
+        """Weight a draw by the true likelihood.
+
+        The evidence is the mean of `prior L / density`. For a draw that follows the surrogate, that is the
+        surrogate's evidence times the mean of `L / L_net`, where `L_net` is the surrogate's likelihood.
+        """
         log_likelihood, extras = self.archive.add(draw.latent)
         log_weights = np.log(draw.counts) + log_likelihood + log_prior(draw.latent) - draw.log_density
         drawn, effective = int(draw.counts.sum()), effective_size(log_weights)
@@ -126,6 +142,7 @@ class _Run:
         )
 
     def _extend(self, sampler: ImportanceSampler) -> None:
+        """After a failed cycle, evaluate more points: from the surrogate, and in more design stages."""
         settings = self.settings
         for temperature in 1.0, settings.retrain_temperature:
             self.archive.add(sampler.tempered(-(-settings.retrain_calls // 2), temperature))

@@ -1,10 +1,11 @@
-"""The guard against missed modes, which the ESS cannot see.
+"""The guard against modes that the surrogate has missed, which the effective sample size cannot show.
 
-The ESS looks only where the surrogate has mass. The guard asks the true likelihood elsewhere:
-scouts climb from every hill in the design that is not part of the known posterior. The archive's
-own importance weights then say how much of the posterior lies out of the sampler's reach.
+The effective sample size tests the surrogate only where it has mass, so the guard evaluates the true
+likelihood elsewhere. Local optimisers, called scouts, climb from the highest local maxima of the design that
+lie outside the known posterior. The archive's own importance weights then say how much of the posterior the
+sampler cannot reach.
 
-A mode is found if some point of the design fell on its slopes. No method can promise more.
+A mode can be found only if some point of the design fell on its slopes.
 """
 
 from dataclasses import dataclass
@@ -19,16 +20,28 @@ from gravibert.flex.mixture import Mixture, fit_mixture
 from gravibert.flex.problem import log_prior
 from gravibert.flex.sampling import ImportanceSampler
 
+# The most steps that a scout takes.
 _GENERATIONS = 40
+# Scouts start only from among this many of the first proposed points.
 _MOST_CANDIDATES = 20_000
+# A point is out of the sampler's reach if the posterior's log-density there exceeds the sampler's by more
+# than this.
 _BLIND = 3.0
-"""A point is out of reach if the posterior there is more than `exp` of this times the sampler's density."""
+# A maximum that a scout has found is not sampled if its mass is below `exp(-_NEGLIGIBLE)` of the evidence.
 _NEGLIGIBLE = 12.0
-"""A settled scout's hill is left alone if its mass is below `exp(-this)` of the evidence."""
 
 
 def missed_weights(archive: Archive, sampler: ImportanceSampler) -> np.ndarray:
-    """The archive's normalised log-weights where the sampler all but never goes, and `-inf` elsewhere."""
+    """The posterior mass of each of the archive's points that the sampler would almost never reach.
+
+    Args:
+        archive: The evaluated points, with their own importance weights.
+        sampler: The sampler of the surrogate that is being tested.
+
+    Returns:
+        The logarithm of each such point's normalised weight, and `-inf` for the other points. The weights sum
+            to the fraction of the posterior that is missed.
+    """
     log_weights = archive.log_weights()
     log_evidence = logsumexp(log_weights)
     missed = log_weights - log_evidence > -20
@@ -39,7 +52,14 @@ def missed_weights(archive: Archive, sampler: ImportanceSampler) -> np.ndarray:
 
 
 def search(archive: Archive, samples: np.ndarray, scouts: int, rng: np.random.Generator) -> None:
-    """Climb the highest hills away from these latent posterior samples, and survey those that matter."""
+    """Look for modes outside the known posterior, and sample those that may hold mass.
+
+    Args:
+        archive: The evaluated points. Every point that the search evaluates is added to it.
+        samples: Samples of the known posterior, in latent coordinates.
+        scouts: The largest number of local maxima to climb from.
+        rng: The source of random numbers.
+    """
     dimension = archive.problem.dimension
     known = fit_mixture(samples, np.zeros(len(samples)), rng)
     brood = 12 + 4 * dimension
@@ -60,7 +80,14 @@ def search(archive: Archive, samples: np.ndarray, scouts: int, rng: np.random.Ge
 
 @dataclass(eq=False)
 class _Scout:
-    """An elitist evolution strategy that learns the shape of its hill as it climbs."""
+    """A local optimiser: an elitist evolution strategy that adapts its covariance as it climbs.
+
+    Attributes:
+        best: The highest point so far, in latent coordinates.
+        height: The unnormalised log-posterior at that point.
+        spread: The covariance of the next generation of points.
+        settled: Whether the scout has stopped gaining height.
+    """
 
     best: np.ndarray
     height: float
@@ -83,7 +110,7 @@ class _Scout:
 
 
 def _place_scouts(archive: Archive, known: Mixture, count: int) -> list[_Scout]:
-    """At the highest points that top all their neighbours (Törn's topographical method)."""
+    """Start scouts at the highest points that lie above all their nearest neighbours, outside `known`."""
     dimension = archive.problem.dimension
     latent = archive.latent[archive.proposed][:_MOST_CANDIDATES]
     log_likelihood = archive.log_likelihood[archive.proposed][:_MOST_CANDIDATES]
@@ -99,7 +126,7 @@ def _place_scouts(archive: Archive, known: Mixture, count: int) -> list[_Scout]:
 
 
 def _survey(archive: Archive, scouts: list[_Scout], size: int, rng: np.random.Generator) -> None:
-    """Sample around the summits, so that the archive's weights measure their mass."""
+    """Sample around the maxima that these scouts found, so that the archive's weights measure their mass."""
     worthwhile = [
         scout for scout in scouts if scout.log_mass > logsumexp(archive.log_weights()) - _NEGLIGIBLE
     ]

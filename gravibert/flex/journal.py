@@ -1,7 +1,8 @@
-"""Resuming a run whose likelihood is slow, and may have been edited since.
+"""Lets a run resume even if its likelihood is slow, and notices if that has been edited since.
 
-The cycle's own checkpoint is written before each training. The journal keeps every likelihood value, so a
-run that goes on from that checkpoint, or from the start, with the same seed gets its earlier values back.
+The cycle's own checkpoint is written only before each training, while the journal keeps every likelihood
+value. A run that goes on from that checkpoint, or from the start, with the same seed asks for the same points
+again, and gets their values from the journal.
 """
 
 import logging
@@ -21,21 +22,29 @@ from gravibert.flex.workers import Evaluate
 log = logging.getLogger(__name__)
 
 _KIND = "flex-journal"
+# The journal is saved after each batch, unless it was last saved less than this many seconds ago.
 _BETWEEN_BATCHES = 5.0
-"""The journal is saved after each batch, unless the last save was within this many seconds."""
+# Before stored values are trusted, one in this many is computed again and compared.
 _CHECK_EVERY = 10
-"""One stored value in this many is computed again before any is trusted..."""
+# This many of the first stored values, and this many of the highest, are computed again too.
 _CHECK_ENDS = 50
-"""...as are this many of the first, and of the highest."""
 
 
 class Journal:
-    """A batched log-likelihood that remembers its values in a folder.
+    """A log-likelihood of batches that saves its values in a folder, and does not compute one twice.
 
     Args:
-        identity: Whatever else must be unchanged for a run to go on, as builtins.
+        folder: Where the journal and the cycle's checkpoint are kept.
+        evaluate: Computes `ln L` at each row of parameter values.
+        identity: Everything else that must be unchanged for a run to resume, as built-in types. A key names
+            its entry in the message about a change.
         prior: The prior's values at fixed points of the unit cube, which must be unchanged too.
         interval: The seconds between saves within a batch.
+
+    Attributes:
+        checkpoint: The file to give to `run` as its checkpoint.
+        seed: The seed to give to `run`, once `open` has been called.
+        finished: Whether the run has ended. The caller sets it before the last save.
     """
 
     def __init__(
@@ -57,14 +66,18 @@ class Journal:
 
     @property
     def seconds(self) -> float:
-        """Spent on this run, over all its restarts."""
+        """The seconds that this run has taken, summed over all its restarts."""
         return time.perf_counter() - self._began
 
     def open(self, seed: int, resume: bool, any_seed: bool) -> None:
-        """Go on with the run in the folder if it is this one; otherwise move it to `FOLDER.old`.
+        """Resume the run in the folder if it is of the same problem, or else move it to `FOLDER.old`.
 
-        An unfinished run keeps its own seed, because bilby_pipe draws a new one at each restart. So does a
-        finished one, with `any_seed`.
+        An unfinished run always keeps its own seed, because bilby_pipe draws a new one at each restart.
+
+        Args:
+            seed: The seed to use if the run starts afresh.
+            resume: Whether an earlier run may be resumed at all.
+            any_seed: Whether a finished run is reused even if it had another seed.
         """
         self.seed, folder = seed, self._file.parent
         if not self._file.exists():
@@ -82,6 +95,7 @@ class Journal:
         log.warning("Starting afresh, and moving the earlier run to %s: %s", aside, reason)
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
+        """The `ln L` of each row of parameter values, which is computed only if it is not yet known."""
         keys = [row.tobytes() for row in values]
         new = [index for index, key in enumerate(keys) if key not in self._known]
         for index, value in zip(new, self._evaluate(values[new]), strict=True):
@@ -91,6 +105,7 @@ class Journal:
         return np.array([self._known[key] for key in keys])
 
     def save(self) -> None:
+        """Write the journal to its folder, unless it holds no value yet."""
         if self._known:
             header = {
                 "identity": self._identity,
@@ -112,7 +127,7 @@ class Journal:
             self.save()
 
     def _difference(self, header: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> str:
-        """Why the stored run is not this one, or nothing."""
+        """The reason why the stored run is of another problem, or "" if no difference is found."""
         for key, value in self._identity.items():
             if header["identity"].get(key) != value:
                 return f"it had other {key}"

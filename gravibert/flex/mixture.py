@@ -1,4 +1,4 @@
-"""Gaussian mixtures: FLEX's proposals, whether fitted by EM or laid out as a KDE."""
+"""Gaussian mixtures, which are FLEX's proposals, and the ways to fit them to weighted points."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,14 +9,23 @@ from scipy.special import softmax
 
 from gravibert.flex.weights import capped, effective_size, resample
 
+# The most components that a kernel density estimate, or a selection from a mixture, may have.
 _MOST_KERNELS = 256
+# The number of iterations of expectation-maximisation.
 _EM_STEPS = 12
+# A density is evaluated for about four times this many pairs of a point and a component at once.
 _CHUNK = 2**16
 
 
 @dataclass(frozen=True)
 class Mixture:
-    """Weights `(k,)`, which need not sum to one, means `(k, d)` and covariances `(k, d, d)`."""
+    """A mixture of `k` Gaussians in `d` dimensions.
+
+    Attributes:
+        weights: The weights of the components, with shape `(k,)`. They need not sum to one.
+        means: Their means, with shape `(k, d)`.
+        covariances: Their covariance matrices, with shape `(k, d, d)`.
+    """
 
     weights: np.ndarray
     means: np.ndarray
@@ -29,7 +38,11 @@ class Mixture:
 
     @classmethod
     def blend(cls, *parts: tuple[float, "Mixture"]) -> "Mixture":
-        """Mixtures side by side, each with this share of the mass."""
+        """Combine mixtures into one that has all their components.
+
+        Args:
+            *parts: Pairs of a relative weight and a mixture.
+        """
         return cls(
             np.concatenate([share * part.shares for share, part in parts]),
             np.concatenate([part.means for _, part in parts]),
@@ -38,13 +51,20 @@ class Mixture:
 
     @property
     def shares(self) -> np.ndarray:
+        """The weights, normalised so that they sum to one."""
         return self.weights / self.weights.sum()
 
     def widened(self, factor: float, flatten: float = 1.0) -> "Mixture":
-        """Every component wider by `factor`; `flatten` below 1 favours the light ones."""
+        """A copy with wider components.
+
+        Args:
+            factor: The factor on every standard deviation.
+            flatten: The power to which the weights are raised. A value below 1 favours the light components.
+        """
         return Mixture(self.weights**flatten, self.means, self.covariances * factor**2)
 
     def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """Draw `size` independent points in random order, with shape `(size, d)`."""
         counts = rng.multinomial(size, self.shares)
         parts = [
             mean + rng.standard_normal((count, len(mean))) @ root.T
@@ -53,16 +73,20 @@ class Mixture:
         return np.concatenate(parts)[rng.permutation(size)]
 
     def log_density(self, points: np.ndarray) -> np.ndarray:
+        """The logarithm of the normalised density at points that have the shape `(points, d)`."""
         chunks = np.array_split(points, 1 + len(points) * len(self.weights) // (4 * _CHUNK))
         return np.concatenate([_log_total(self.log_terms(chunk)) for chunk in chunks])
 
     def log_terms(self, points: np.ndarray) -> np.ndarray:
-        """The log of each component's part of the density, `(k, points)`."""
+        """The logarithm of each component's contribution to the density, with shape `(k, points)`."""
         log_volumes = np.log(np.sqrt(2 * np.pi) * np.diagonal(self._roots, axis1=1, axis2=2)).sum(axis=1)
         return (np.log(self.shares) - log_volumes)[:, None] - self.squared_distances(points) / 2
 
     def squared_distances(self, points: np.ndarray) -> np.ndarray:
-        """Mahalanobis distances `(k, points)`, as one product with the points' monomials."""
+        """The squared Mahalanobis distance of each point from each component, with shape `(k, points)`.
+
+        A distance is a quadratic polynomial in the coordinates, so one matrix product gives them all.
+        """
         centre, coefficients = self._quadratic
         padded = np.vstack([(points - centre).T, np.ones(len(points))])
         first, second = np.triu_indices(len(padded))
@@ -82,14 +106,31 @@ class Mixture:
 
 
 def fit_kde(points: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator) -> Mixture:
-    """A weighted Gaussian KDE with Scott's bandwidth, on a resampling of the points."""
+    """Make a Gaussian kernel density estimate, with at most 256 kernels, from weighted points.
+
+    Each kernel's covariance is that of the points times `n^(-2 / (d + 4))`, which is Scott's rule for the
+    effective number `n` of kernels.
+
+    Args:
+        points: The points, with shape `(points, d)`. The kernels lie on a resampling of them.
+        log_weights: The logarithms of their weights, which need not be normalised.
+        rng: The source of random numbers.
+    """
     points, weights = _thinned(points, log_weights, _MOST_KERNELS, rng)
     bandwidth = np.sum(weights**2) ** (2 / (points.shape[1] + 4))
     return Mixture(weights, points, np.tile(bandwidth * covariance(points, weights), (len(points), 1, 1)))
 
 
 def fit_mixture(points: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator) -> Mixture:
-    """Weighted expectation-maximisation, with as many components as the weights can support."""
+    """Fit a mixture to weighted points by expectation-maximisation.
+
+    It has at most one component for every `6 d` effective samples, and never more than 60.
+
+    Args:
+        points: The points, with shape `(points, d)`.
+        log_weights: The logarithms of their weights, which need not be normalised.
+        rng: The source of random numbers.
+    """
     dimension = points.shape[1]
     points, weights = _thinned(points, log_weights, 1500 * max(dimension, 4), rng)
     size = int(np.clip(effective_size(np.log(weights)) / (6 * dimension), 1, np.clip(6 * dimension, 24, 60)))
@@ -104,7 +145,16 @@ def fit_mixture(points: np.ndarray, log_weights: np.ndarray, rng: np.random.Gene
 def select(
     mixture: Mixture, points: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator
 ) -> Mixture:
-    """The components of a large mixture that account for these points, weighted by how much they do."""
+    """Reduce a large mixture to at most 256 components that account for some weighted points.
+
+    Each component is weighted by the share of the points that it is responsible for.
+
+    Args:
+        mixture: The mixture to choose from.
+        points: The points, with shape `(points, d)`.
+        log_weights: The logarithms of their weights, which need not be normalised.
+        rng: The source of random numbers.
+    """
     points, weights = _thinned(points, log_weights, 2000, rng)
     terms = mixture.log_terms(points)
     rows, counts = np.unique(
@@ -114,7 +164,12 @@ def select(
 
 
 def covariance(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """A weighted covariance that is always positive definite."""
+    """The weighted covariance matrix, with its diagonal raised slightly to keep it positive definite.
+
+    Args:
+        points: The points, with shape `(points, d)`.
+        weights: Their weights, and not the logarithms. They need not be normalised.
+    """
     offsets = points - weights @ points / weights.sum()
     matrix = (offsets.T * weights) @ offsets / weights.sum()
     return matrix + np.diag(1e-8 * np.diag(matrix) + 1e-14)
@@ -123,6 +178,7 @@ def covariance(points: np.ndarray, weights: np.ndarray) -> np.ndarray:
 def _thinned(
     points: np.ndarray, log_weights: np.ndarray, size: int, rng: np.random.Generator
 ) -> Sequence[np.ndarray]:
+    """Resample the points `size` times, and return the distinct ones with their normalised weights."""
     chosen = resample(capped(log_weights, 2 * points.shape[1] + 2), size, rng)
     rows, counts = np.unique(chosen, return_counts=True)
     return points[rows], counts / size
@@ -131,7 +187,10 @@ def _thinned(
 def _seed_clusters(
     points: np.ndarray, weights: np.ndarray, size: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """k-means++, which gives a distant group a component of its own however light it is."""
+    """Assign the points to clusters, after the manner of k-means++.
+
+    That gives a distant group of points a component of its own, even if its weight is small.
+    """
     scaled = points / np.sqrt(np.diag(covariance(points, weights)))
     distances, nearest = [], np.ones(len(points))
     for _ in range(size):
@@ -142,7 +201,11 @@ def _seed_clusters(
 
 
 def _maximise(points: np.ndarray, membership: np.ndarray) -> Mixture:
-    """A component with few points keeps its size, but leans on the common shape and is widened."""
+    """The maximisation step, regularised for components that have few points.
+
+    Such a component is widened, and its covariance is pulled towards the mean shape of all components at its
+    own scale. A component with too few points to define a covariance is dropped.
+    """
     dimension = points.shape[1]
     counts = membership.sum(axis=1) ** 2 / (np.sum(membership**2, axis=1) + 1e-300)
     kept = counts >= min(dimension + 1, counts.max())

@@ -26,16 +26,19 @@ from gravibert.flex.workers import Evaluate, workers
 if TYPE_CHECKING:
     from gravibert.flex.result import Result
 
+# The settings that may be changed without making a run start afresh.
 _LIMITS = "max_cycles", "max_calls"
-"""The settings that may change while a run goes on."""
+# The number of points at which the prior is compared with that of an earlier run.
 _PRIOR_PROBES = 5000
 
 
 class Flex(Sampler):
-    """Takes `settings`, as a `gravibert.flex.Settings` or a nested dict, and `seed`, `npool` and `resume`.
+    """The sampler that bilby runs for `sampler="flex"`.
 
-    The surrogate is left in `outdir`, and the record of each cycle in `result.meta_data["flex"]`.
-    A run that does not converge saves its result as `LABEL_unconverged`, and raises.
+    Its keyword arguments are the fields of `Options`, such as `seed`, `npool` and `resume`, and the fields of
+    `gravibert.flex.Settings`. The argument `settings` takes a whole `Settings` or a nested dict.
+
+    The surrogate is saved in `outdir`, and the record of each cycle in `result.meta_data["flex"]`.
     """
 
     sampler_name = "flex"
@@ -44,7 +47,14 @@ class Flex(Sampler):
     default_kwargs: ClassVar[dict[str, Any]] = asdict(read_options({}))
 
     def run_sampler(self) -> bilby.result.Result:
-        from gravibert.flex.cycle import run  # bilby lists its plug-ins without waiting for torch
+        """Run the FLEX cycle on bilby's likelihood and priors, and return bilby's result.
+
+        Raises:
+            GravibertError: If the run does not converge. Its last attempt is saved under the label
+                `LABEL_unconverged`.
+        """
+        # This import is late so that bilby can list its plug-ins without waiting for torch.
+        from gravibert.flex.cycle import run
 
         options, priors = self._options, self._batched_priors()
         (surrogate,), (folder,) = self.get_expected_outputs(self.outdir, self.label)
@@ -73,7 +83,10 @@ class Flex(Sampler):
 
     @classmethod
     def get_expected_outputs(cls, outdir: str = ".", label: str = "label") -> tuple[list[str], list[str]]:
-        """The files and folders that bilby_pipe creates, empty, and has HTCondor carry between restarts."""
+        """The files and the folders that a run with this `label` writes into `outdir`.
+
+        bilby_pipe creates them empty, and has HTCondor carry them from one restart to the next.
+        """
         _, folders = super().get_expected_outputs(outdir, label)
         return [str(Path(outdir) / f"{label}_surrogate.npz")], folders
 
@@ -84,14 +97,18 @@ class Flex(Sampler):
         return kwargs
 
     def _check_cached_result(self, result_class: type | None = None) -> None:
-        """bilby would return a stored result whatever has changed in the priors or the likelihood.
+        """Turn off bilby's reuse of a stored result, which ignores changes to the priors or likelihood.
 
-        A finished run is instead taken from its journal, which notices.
+        A finished run is repeated from its journal instead, which does notice such changes.
         """
         self.cached_result = None
 
     def _batched_priors(self) -> BatchedPriors:
-        """bilby takes a derived parameter for a fixed one; it must reach the likelihood and the result."""
+        """Adapt the priors, and list the derived parameters among those that bilby searches.
+
+        bilby takes a derived parameter for a fixed one, but its values must reach the likelihood and the
+        result.
+        """
         priors = BatchedPriors(self.priors, self.search_parameter_keys, self.parameters)
         for name in priors.derived:
             self.fixed_parameter_keys.remove(name)
@@ -99,7 +116,7 @@ class Flex(Sampler):
         return priors
 
     def _log_likelihood(self, row: np.ndarray) -> float:
-        """bilby's likelihoods give the lowest float where a waveform fails, and mean zero likelihood."""
+        """The `ln L` of one point. bilby gives the lowest float for a failed waveform, meaning `-inf`."""
         value = np.asarray(self.log_likelihood(row), float).item()
         return -np.inf if value == np.finfo(float).min else value
 
@@ -129,7 +146,8 @@ class Flex(Sampler):
         values = np.column_stack([rows[name] for name in priors.sampled])
         result.samples = priors.with_derived(values)
         result.log_likelihood_evaluations = rows["log_likelihood"]
-        if not priors.custom:  # bilby's own way fails for conditions that take no arrays
+        # bilby would compute these itself, but fails for conditions that do not accept arrays.
+        if not priors.custom:
             result.log_prior_evaluations = priors.log_density(values) - problem.normalisation(rng)[0]
         result.log_evidence, result.log_evidence_err = posterior.log_evidence, posterior.log_evidence_error
         result.information_gain = float(rows["log_likelihood"].mean() - posterior.log_evidence)
@@ -137,11 +155,12 @@ class Flex(Sampler):
         result.sampling_time = timedelta(seconds=journal.seconds)
         result.sampler_kwargs = self.kwargs | {"seed": journal.seed}
         record = outcome.record()
-        cycles = {str(cycle["number"]): cycle for cycle in record["cycles"]}  # HDF5 holds no list of dicts
+        # The cycles become a dict, because HDF5 cannot hold a list of dicts.
+        cycles = {str(cycle["number"]): cycle for cycle in record["cycles"]}
         result.meta_data = (result.meta_data or {}) | {"flex": record | {"cycles": cycles}}
 
     def _save_unconverged(self) -> None:
-        """With the entries that `bilby.run_sampler` would have completed."""
+        """Save an unconverged result, with the entries that `bilby.run_sampler` would have filled in."""
         result, noise = self.result, self.likelihood.noise_log_likelihood()
         result.label += "_unconverged"
         result.sampling_time = result.sampling_time.total_seconds()
@@ -153,7 +172,10 @@ class Flex(Sampler):
 
     @contextmanager
     def _exit_on_signals(self) -> Iterator[None]:
-        """A scheduler restarts a job that ends with `exit_code`. The journal is saved on the way out."""
+        """Exit with `exit_code` on a signal, which tells a scheduler to restart the job.
+
+        The exit raises `SystemExit`, so the journal is still saved on the way out.
+        """
 
         def leave(number: int, frame: object) -> None:
             self._log_interruption(number)
@@ -168,10 +190,11 @@ class Flex(Sampler):
 
 @contextmanager
 def _progress_in_bilbys_log() -> Iterator[None]:
-    """Make bilby's logger the parent of the engine's, which then has its level, its console and its file."""
+    """Make bilby's logger the parent of FLEX's, so that FLEX logs at its level to its console and file."""
     engine = logging.getLogger(__package__)
     parent, engine.parent = engine.parent, logger
-    engine.setLevel(engine.level)  # forgets the levels that were cached
+    # Setting the level clears the logging module's cache of effective levels.
+    engine.setLevel(engine.level)
     try:
         yield
     finally:

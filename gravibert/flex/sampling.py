@@ -1,4 +1,4 @@
-"""Drawing from the surrogate's posterior, and measuring its evidence."""
+"""Draws from the surrogate's posterior by importance resampling, and estimates its evidence."""
 
 from dataclasses import dataclass
 
@@ -11,16 +11,24 @@ from gravibert.flex.problem import Problem, log_prior
 from gravibert.flex.surrogate import Surrogate
 from gravibert.flex.weights import effective_size, resample
 
+# The unit for the sizes of the pools with which a proposal is fitted and tested.
 _PILOT = 5000
+# A pool should have this many effective samples for each point that is wanted from it.
 _SURPLUS = 3
-"""A pool has this many effective points for each one that is wanted..."""
+# A pool has at most this many points for each that is wanted, unless it would then be very small.
 _LARGEST_SURPLUS = 100
-"""...but no more than this many points in all."""
 
 
 @dataclass(frozen=True)
 class Draw:
-    """Distinct latent points, how often each was drawn, and the normalised density that they follow."""
+    """Points that were drawn from the surrogate's posterior, before the true likelihood is known.
+
+    Attributes:
+        latent: The distinct points, in latent coordinates.
+        counts: How often each was drawn.
+        log_density: The logarithm of the normalised density that the draw follows, at each point.
+        normalisation_variance: The variance of the logarithm of that density's estimated normalisation.
+    """
 
     latent: np.ndarray
     counts: np.ndarray
@@ -30,30 +38,45 @@ class Draw:
 
 @dataclass(frozen=True)
 class Pool:
-    """Many cheap draws from a mixture, weighted by the surrogate."""
+    """Many draws from a mixture, at which the surrogate has been evaluated.
+
+    Attributes:
+        latent: The points, in latent coordinates.
+        log_surrogate: The surrogate's `ln L` at each.
+        log_proposal: The mixture's log-density at each.
+    """
 
     latent: np.ndarray
     log_surrogate: np.ndarray
     log_proposal: np.ndarray
 
     def log_weights(self, beta: float = 1.0) -> np.ndarray:
+        """The logarithms of the importance weights for the prior times the surrogate to the power `beta`."""
         return beta * self.log_surrogate + log_prior(self.latent) - self.log_proposal
 
     @property
     def log_evidence(self) -> float:
+        """The logarithm of the surrogate's evidence, which is the mean of the weights."""
         return float(logsumexp(self.log_weights()) - np.log(len(self.latent)))
 
     @property
     def variance(self) -> float:
-        """Of `log_evidence`."""
+        """The estimated variance of `log_evidence`, `1 / ESS - 1 / N`."""
         return max(1 / effective_size(self.log_weights()) - 1 / len(self.latent), 0)
 
 
 class ImportanceSampler:
-    """Independent draws, resampled from a pool many times their number.
+    """Draws from the surrogate's posterior by resampling a pool that is many times larger than the draw.
 
-    A small share follows the pool's broad proposal and not the surrogate. That bounds the
-    weights wherever the surrogate is too low.
+    Args:
+        archive: The evaluated points, from which the fit of the proposal starts.
+        surrogate: The learned log-likelihood.
+        rng: The source of random numbers.
+
+    Attributes:
+        proposal: The mixture from which the pools are drawn.
+        defensive: The fraction of a draw that follows the broad proposal and not the surrogate. It bounds the
+            weights wherever the surrogate is too low.
     """
 
     defensive = 0.02
@@ -68,7 +91,7 @@ class ImportanceSampler:
         )
 
     def draw(self, size: int) -> Draw:
-        """A fresh draw, which shares no point with any earlier one."""
+        """Draw `size` points from a new pool, so that the draw shares no point with any earlier one."""
         pool = self._pool(self.proposal, size)
         self._log_evidence = pool.log_evidence
         log_density = self._log_density(pool.latent, pool.log_surrogate, pool.log_proposal)
@@ -78,18 +101,25 @@ class ImportanceSampler:
         return Draw(pool.latent[rows], counts, log_density[rows] - log_mass, pool.variance)
 
     def tempered(self, size: int, temperature: float) -> np.ndarray:
-        """Up to `size` latent points from `prior surrogate^(1 / temperature)`, to train on."""
+        """Draw up to `size` latent points from `prior surrogate^(1 / temperature)`, for further training."""
         pool = self._pool(self.proposal.widened(np.sqrt(temperature)), size)
         return pool.latent[np.unique(resample(pool.log_weights(1 / temperature), size, self._rng))]
 
     def log_reach(self, latent: np.ndarray) -> np.ndarray:
-        """The density at which the last draw could find these points, be surrogate or proposal the limit."""
+        """The log-density with which the last draw could in practice reach these latent points.
+
+        It is the lower of two limits. One is the density that the draw aims at. The other is the density of
+        the pool's points for each point drawn, since a draw can only contain what the pool contains.
+        """
         log_proposal = self.proposal.log_density(latent)
         log_density = self._log_density(latent, self._log_surrogate(latent), log_proposal)
         return np.minimum(log_density, log_proposal + np.log(self._surplus))
 
     def _fit_proposal(self, archive: Archive) -> Mixture:
-        """Mostly a fit to the surrogate. The design's own proposals cover what that fit leaves out."""
+        """Fit a mixture to the surrogate's posterior.
+
+        The design's own proposals and the prior are blended in, to cover what that fit leaves out.
+        """
         proposal = fit_mixture(archive.latent, archive.log_weights(), self._rng).widened(1.2, flatten=0.5)
         margin = select(archive.proposals, archive.latent, archive.log_weights(), self._rng).widened(
             1.2, flatten=0.5
@@ -122,6 +152,6 @@ class ImportanceSampler:
 
 
 def constrained(surrogate: Surrogate, problem: Problem, latent: np.ndarray) -> np.ndarray:
-    """The surrogate's `ln L` at latent points, and `-inf` where the prior forbids them."""
+    """The surrogate's `ln L` at latent points, or `-inf` where the problem's constraints are not met."""
     values = problem.values(latent)
     return np.where(problem.permits(values), surrogate(values), -np.inf)

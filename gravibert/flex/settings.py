@@ -1,4 +1,4 @@
-"""FLEX's settings. The defaults are the fast cycle; `conf/flex/published.yaml` has the authors'."""
+"""FLEX's settings. `conf/flex/published.yaml` replaces the fast defaults with the published method's."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, is_dataclass, replace
@@ -15,12 +15,22 @@ _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: 
 
 @dataclass
 class Design:
-    """Where the true likelihood is evaluated before the first training."""
+    """How the points are chosen at which the true likelihood is evaluated before the first training.
 
-    method: str = "nested"  # or the published annealed 'kde'
+    Attributes:
+        method: `nested` follows a rising likelihood level with Gaussian mixtures. `kde` is the published
+            method, which follows a falling temperature with kernel density estimates.
+        prior_calls: The number of first draws, which explore the prior. It must be at least 100.
+        stage_calls: The number of draws in each later stage, at least 100. `None` gives `25 d^2` for `d`
+            parameters, kept between 400 and 4,000.
+        calls: No further stage is begun if it would take the design beyond this many draws. `nested` stops
+            earlier, once it has resolved the posterior.
+    """
+
+    method: str = "nested"
     prior_calls: int = 3000
-    stage_calls: int | None = None  # None: 400, and more beyond four parameters
-    calls: int = 150_000  # in all; 'nested' stops once it has resolved the posterior
+    stage_calls: int | None = None
+    calls: int = 150_000
 
     def __post_init__(self) -> None:
         one_of("flex.design.method", self.method, "nested", "kde")
@@ -31,17 +41,32 @@ class Design:
 
 @dataclass
 class Training:
-    """The surrogate and how it is fitted."""
+    """The surrogate's network, and how it is fitted.
+
+    Attributes:
+        width: The number of units in each hidden layer.
+        blocks: The number of residual blocks.
+        guided: Whether the network also receives coordinates that are whitened by the posterior's covariance,
+            and a rough posterior density.
+        loss: `log` is a Huber loss on `ln L`, with values far below the posterior compressed. `linear` is the
+            published loss, the squared error of `L`.
+        optimiser: `adam` or `adamax`.
+        learning_rate: The learning rate at the start of each period of the cosine schedule.
+        batch_size: The number of points in each step.
+        epochs: The number of epochs in each cycle.
+        restarts: The number of periods of the cosine schedule in each cycle.
+        l1: The factor on an L1 penalty on the network's parameters. Zero turns it off.
+    """
 
     width: int = 48
     blocks: int = 3
-    guided: bool = True  # also feed it whitened coordinates and a rough posterior density
+    guided: bool = True
     loss: str = "log"
     optimiser: str = "adam"
     learning_rate: float = 6e-3
     batch_size: int = 256
     epochs: int = 50
-    restarts: int = 1  # periods of the cosine schedule
+    restarts: int = 1
     l1: float = 0.0
 
     def __post_init__(self) -> None:
@@ -53,7 +78,13 @@ class Training:
 
 @dataclass
 class Chains:
-    """Parallel tempering, for `sampler=eryn`. Each temperature is twice the last."""
+    """The parallel-tempered MCMC that `sampler=eryn` runs.
+
+    Attributes:
+        temperatures: The number of temperatures. The first is 1, and each is twice the one before.
+        walkers: The number of walkers at each temperature.
+        steps: The number of steps of the burn-in, and the least number for each draw.
+    """
 
     temperatures: int = 10
     walkers: int = 100
@@ -65,20 +96,39 @@ class Chains:
 
 @dataclass
 class Settings:
-    """One run of the cycle."""
+    """The settings of one run of FLEX.
+
+    Attributes:
+        design: How the first training points are chosen.
+        training: The surrogate and its training.
+        sampler: How the surrogate is sampled: `importance` for importance resampling, or `eryn` for MCMC.
+        chains: The settings of the MCMC, which only `eryn` uses.
+        check_samples: The size of the draw that first tests a surrogate. It must be at least 100.
+        samples: The size of the fresh draw that confirms the test and becomes the result. It must be at least
+            100.
+        min_ess_fraction: The effective sample size that both draws must reach, as a fraction of their size.
+        scouts: The number of local searches for modes that the surrogate lacks. It may be zero.
+        max_missed_mass: The largest fraction of the posterior that may lie out of the sampler's reach.
+        retrain_calls: The number of points that are drawn from the surrogate and evaluated after a failed
+            cycle.
+        retrain_temperature: The temperature at which half of those points are drawn.
+        refine_stages: The number of stages that are added to the design after a failed cycle. It may be zero.
+        max_cycles: The run gives up after this many cycles.
+        max_calls: The run gives up if `retrain_calls` more likelihood calls would exceed this number.
+    """
 
     design: Design = field(default_factory=Design)
     training: Training = field(default_factory=Training)
-    sampler: str = "importance"  # or 'eryn'
+    sampler: str = "importance"
     chains: Chains = field(default_factory=Chains)
     check_samples: int = 1000
-    samples: int = 8000  # of the fresh draw that confirms the check and becomes the result
+    samples: int = 8000
     min_ess_fraction: float = 0.5
-    scouts: int = 8  # searches for modes that the surrogate lacks
+    scouts: int = 8
     max_missed_mass: float = 0.01
-    retrain_calls: int = 1000  # from the surrogate, half of them at retrain_temperature
+    retrain_calls: int = 1000
     retrain_temperature: float = 4.0
-    refine_stages: int = 4  # of the design, after a failed cycle
+    refine_stages: int = 4
     max_cycles: int = 8
     max_calls: int = 300_000
 
@@ -95,7 +145,13 @@ class Settings:
 
 
 def updated(settings: T, changes: object, name: str = "flex") -> T:
-    """A copy with the entries of a nested dict. Settings of the same class replace these as a whole.
+    """A copy of some settings with changes applied, after checking their names and types.
+
+    Args:
+        settings: An instance of a dataclass, which may hold further dataclasses.
+        changes: A nested dict of new values. In place of a dict at any level, an instance of that level's
+            class replaces all its values.
+        name: What messages call these settings.
 
     >>> updated(Settings(), {"design": {"prior_calls": 1e4}}).design
     Design(method='nested', prior_calls=10000, stage_calls=None, calls=150000)
@@ -115,7 +171,10 @@ def updated(settings: T, changes: object, name: str = "flex") -> T:
 
 
 def _as_type(value: Any, hint: Any, name: str) -> Any:
-    """A value as a plain `hint`. An ini gives `1e4` for a whole number and `"None"` for `None`."""
+    """Convert a value to the built-in type that `hint` names, or raise `InputError`.
+
+    An ini file gives `1e4` for a whole number and `"None"` for `None`, so both are accepted.
+    """
     kind, *optional = get_args(hint) or (hint,)
     value = value.item() if isinstance(value, np.generic) else value
     if optional and value in (None, "None"):

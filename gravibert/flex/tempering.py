@@ -16,12 +16,23 @@ from gravibert.flex.settings import Chains
 from gravibert.flex.surrogate import Surrogate
 from gravibert.flex.weights import capped, resample
 
+# The name under which eryn stores the chain of a single model.
 _BRANCH = "model_0"
+# One step of the chains in this many is kept.
 _THINNING = 10
 
 
 class TemperedSampler(ImportanceSampler):
-    """Draws come from the chains. The pool serves only to normalise the surrogate."""
+    """Draws from the surrogate's posterior with parallel-tempered MCMC.
+
+    The pool of the base class serves only to estimate the surrogate's evidence.
+
+    Args:
+        archive: The evaluated points, from which the walkers start.
+        surrogate: The learned log-likelihood.
+        chains: The numbers of temperatures, walkers and steps.
+        rng: The source of random numbers.
+    """
 
     defensive = 0.0
 
@@ -32,7 +43,7 @@ class TemperedSampler(ImportanceSampler):
         super().__init__(archive, surrogate, rng)
 
     def draw(self, size: int) -> Draw:
-        """Runs the chains on, so that no draw shares a stretch of them with another."""
+        """Run the chains further, and draw `size` points from the new part of the coldest."""
         self._advance(max(self._chains.steps, -(-size // self._chains.walkers) * _THINNING))
         latent, counts = np.unique(self.tempered(size, 1.0), axis=0, return_counts=True)
         pool = self._pool(self.proposal, size)
@@ -43,12 +54,13 @@ class TemperedSampler(ImportanceSampler):
         return Draw(latent, counts, log_density, pool.variance)
 
     def tempered(self, size: int, temperature: float) -> np.ndarray:
+        """Up to `size` latent points from the latest steps of the chain nearest to this temperature."""
         rung = np.argmin(np.abs(np.log(self._betas * temperature)))
         points = self._history[:, rung].reshape(-1, self._problem.dimension)
         return to_latent(self._rng.permutation(points)[:size])
 
     def _fit_proposal(self, archive: Archive) -> Mixture:
-        """Burn in from the archive's points, then fit the cold chain."""
+        """Burn the chains in from the archive's points, and fit a mixture to the coldest."""
         walkers = self._chains.walkers
         rows = [
             resample(capped(archive.log_weights(beta), walkers), walkers, self._rng) for beta in self._betas
@@ -77,7 +89,7 @@ class TemperedSampler(ImportanceSampler):
 
 @contextmanager
 def _seeded_numpy(seed: int) -> Iterator[None]:
-    """eryn draws from NumPy's global generator."""
+    """Seed NumPy's global generator, which eryn draws from, and restore its state afterwards."""
     state = np.random.get_state()
     np.random.seed(seed)
     try:

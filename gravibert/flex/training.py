@@ -1,4 +1,4 @@
-"""Fitting the surrogate to the archive."""
+"""Fits the surrogate to the points of the archive."""
 
 import math
 
@@ -13,7 +13,9 @@ from gravibert.flex.settings import Training
 from gravibert.flex.surrogate import InputFeatures, Levels, ResNet, Surrogate
 from gravibert.flex.weights import capped, resample
 
+# The change in `ln L` that one unit of the network's output stands for, under the `log` loss.
 _UNIT = 4.0
+# The surrogate's `ln L` is cut off this far above the highest true value so far.
 _HEADROOM = 2.0
 _OPTIMISERS = {"adam": torch.optim.Adam, "adamax": torch.optim.Adamax}
 
@@ -21,7 +23,15 @@ _OPTIMISERS = {"adam": torch.optim.Adam, "adamax": torch.optim.Adamax}
 def train(
     archive: Archive, training: Training, previous: Surrogate | None, rng: np.random.Generator
 ) -> Surrogate:
-    """A guided surrogate starts afresh, as its inputs follow the posterior; others go on learning."""
+    """Train a surrogate on all the archive's points that the prior allows.
+
+    Args:
+        archive: The evaluated points.
+        training: The network and the settings of its training.
+        previous: The surrogate of the last cycle, if any, which is trained further in place. A guided
+            surrogate starts afresh instead, because its input features change with the posterior.
+        rng: The source of random numbers.
+    """
     problem, values = archive.problem, archive.problem.values(archive.latent)
     allowed = problem.permits(values)
     log_weights = capped(archive.log_weights(), 10 * problem.dimension)
@@ -39,7 +49,8 @@ def train(
     targets = surrogate.levels.encode(
         np.maximum(archive.log_likelihood, min(deepest, levels.floor - 3 * _UNIT))
     )
-    if training.loss == "linear":  # the published weights, which favour sparse regions
+    # The `linear` loss has the published weights, which favour the sparsely sampled regions.
+    if training.loss == "linear":
         log_emphasis = (log_prior(archive.latent) - archive.log_proposals) / problem.dimension
     else:
         log_emphasis = -np.log1p(np.minimum(targets, 0) ** 2)
@@ -52,7 +63,8 @@ def _levels(
     archive: Archive, log_weights: np.ndarray, training: Training, rng: np.random.Generator
 ) -> Levels:
     top = float(archive.log_likelihood.max())
-    if training.loss == "linear":  # the median, unless exp(ln L) would then overflow
+    # The `linear` loss measures `ln L` from its median, unless `L` could then overflow.
+    if training.loss == "linear":
         return Levels(max(float(np.median(archive.log_likelihood)), top - 10), 1.0, top + _HEADROOM)
     posterior = archive.log_likelihood[resample(log_weights, 2000, rng)]
     return Levels(float(np.quantile(posterior, 0.02)), _UNIT, top + _HEADROOM)
@@ -72,7 +84,10 @@ def _optimise(
     training: Training,
     rng: np.random.Generator,
 ) -> None:
-    """Each epoch draws as many points as there are, in proportion to their emphasis."""
+    """Train the network in place.
+
+    Each epoch draws about as many points as there are, with replacement and in proportion to their emphasis.
+    """
     inputs, outputs = torch.from_numpy(features).float(), torch.from_numpy(targets).float()
     batches, chances = math.ceil(len(targets) / training.batch_size), softmax(log_emphasis)
     optimiser = _OPTIMISERS[training.optimiser](network.parameters(), training.learning_rate, foreach=True)

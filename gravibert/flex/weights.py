@@ -1,11 +1,11 @@
-"""Arithmetic on importance weights."""
+"""Arithmetic on importance weights, which are given as logarithms and need not be normalised."""
 
 import numpy as np
 from scipy.special import softmax
 
 
 def effective_size(log_weights: np.ndarray) -> float:
-    """Kish's effective sample size, `sum(w)^2 / sum(w^2)`.
+    """The effective sample size `sum(w)^2 / sum(w^2)`, or zero if every weight is zero.
 
     >>> effective_size(np.array([0.0, 0.0, -np.inf]))
     2.0
@@ -14,12 +14,23 @@ def effective_size(log_weights: np.ndarray) -> float:
 
 
 def resample(log_weights: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Indices in random order, each as often as its weight says, give or take one."""
+    """Draw indices by systematic resampling, and return them in random order.
+
+    Each index appears `size` times its normalised weight, rounded up or down.
+
+    Args:
+        log_weights: The logarithms of the weights.
+        size: The number of indices to draw.
+        rng: The source of random numbers.
+    """
     totals = np.cumsum(softmax(log_weights))
     return rng.permutation(np.searchsorted(totals, (rng.random() + np.arange(size)) / size * totals[-1]))
 
 
 def capped(log_weights: np.ndarray, rank: int) -> np.ndarray:
-    """The weights cut off at the `rank`-th largest, so that a fit never rests on fewer points."""
+    """Lower the largest weights to the value of the `rank`-th largest.
+
+    A fit to the capped weights then rests on at least `rank` points, if that many have any weight.
+    """
     rank = min(rank, int(np.isfinite(log_weights).sum()))
     return np.minimum(log_weights, np.partition(log_weights, -rank)[-rank])

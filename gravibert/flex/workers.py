@@ -1,4 +1,4 @@
-"""A likelihood of one point, called on many, in this process or in several."""
+"""Evaluates a function of one point on many points, in this process or in several."""
 
 import multiprocessing
 import os
@@ -11,19 +11,27 @@ from functools import partial
 
 import numpy as np
 
+#: A function of one row of parameter values.
 Function = Callable[[np.ndarray], float]
+#: A function of many rows, which yields the value of each in order as soon as it is known.
 Evaluate = Callable[[np.ndarray], Iterator[float]]
-"""Yields a function's value at each row, in order, as soon as it is known."""
 
+# The most rows that a worker is sent at once. A run that is stopped waits for the tasks that have begun.
 _LARGEST_TASK = 32
-"""In rows. A run that is stopped waits for the tasks that have begun."""
 
 _function: Function
 
 
 @contextmanager
 def workers(function: Function, processes: int) -> Iterator[Evaluate]:
-    """Workers are started as bilby's own are, and get the function once. None outlives this process."""
+    """Yield an evaluator of `function`, backed by worker processes that never outlive this one.
+
+    The workers are started in multiprocessing's default way, as bilby's own are.
+
+    Args:
+        function: The function of one row. It is sent to each worker only once.
+        processes: The number of workers. With 1, none is started and this process does the work.
+    """
     if processes == 1:
         yield partial(map, function)
         return
@@ -39,7 +47,8 @@ def workers(function: Function, processes: int) -> Iterator[Evaluate]:
 def _start(function: Function) -> None:
     global _function
     _function = function
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches every process, and the parent handles it
+    # Ctrl-C reaches every process, and only the parent should handle it.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_end_with_parent, daemon=True).start()
 
