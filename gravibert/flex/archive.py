@@ -41,7 +41,12 @@ class Archive:
         self.proposals = Mixture.standard(problem.dimension)
 
     def propose(self, mixture: Mixture, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Draw `size` points from a mixture, evaluate them, and add them to the importance sample.
+        """Draw points from a mixture, evaluate them, and add them to the importance sample.
+
+        Args:
+            mixture: The proposal, in latent coordinates.
+            size: The number of points.
+            rng: The source of random numbers.
 
         Returns:
             The new points in latent coordinates, and their `ln L`.

@@ -152,6 +152,12 @@ class ImportanceSampler:
 
 
 def constrained(surrogate: Surrogate, problem: Problem, latent: np.ndarray) -> np.ndarray:
-    """The surrogate's `ln L` at latent points, or `-inf` where the problem's constraints are not met."""
+    """The surrogate's `ln L`, or `-inf` where the prior's constraints are not met.
+
+    Args:
+        surrogate: The learned log-likelihood.
+        problem: The prior and its constraints.
+        latent: The points, in latent coordinates.
+    """
     values = problem.values(latent)
     return np.where(problem.permits(values), surrogate(values), -np.inf)

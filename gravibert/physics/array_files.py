@@ -95,7 +95,8 @@ def load_table(path: Path) -> NumericTable:
 def _text_table(path: Path) -> NumericTable:
     header, rows = read_table(path)
     names = _column_names(header, rows.shape[1])
-    if len(names) == rows.shape[1] > 2 and not names[0]:  # pandas writes its index first, with no name
+    # pandas writes its index as a first column with no name, which is dropped.
+    if len(names) == rows.shape[1] > 2 and not names[0]:
         rows, names = rows[:, 1:], names[1:]
     return NumericTable(rows, names, " ".join(header.split()))
 

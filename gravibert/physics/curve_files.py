@@ -92,7 +92,8 @@ def _dataset_curve(data: h5py.Dataset) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _xml_columns(path: Path) -> list[Column]:
-    from igwn_ligolw import ligolw, utils  # these take a second to import
+    # These imports take a second, so only XML files pay for them.
+    from igwn_ligolw import ligolw, utils
     from lal.series import PSDContentHandler, read_psd_xmldoc
 
     with reading(path, "LIGO's XML", SAXException, ligolw.ElementError), path.open("rb") as file:

@@ -1,12 +1,15 @@
 """What GraviBERT infers, under bilby's names, in the order of every tensor."""
 
+#: Each parameter that a regression model predicts, with its label and unit for figures and tables.
 LABELS = {
     "mass_1": "mass_1 (detector-frame M☉)",
     "mass_2": "mass_2 (detector-frame M☉)",
     "chi_eff": "chi_eff",
     "luminosity_distance": "luminosity_distance (Mpc)",
 }
+#: The names of those parameters, in the order of the columns of every tensor.
 PARAMETERS = tuple(LABELS)
+#: The sentence that states their units under a table.
 UNITS = "Masses are in detector-frame M☉, and distances in Mpc."
 
 #: The central intervals that are predicted and checked, in percent.

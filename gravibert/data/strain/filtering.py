@@ -61,7 +61,7 @@ class Filtering:
         1. If the untouched band spans less than an octave, the check fails, and the whole band is kept.
         2. If even that band may have been distorted, the check fails. Overruling it selects that band.
         3. Otherwise the check passes, and that band is analysed. If it is narrower than the whole band,
-        overruling selects the whole band instead, and that is recorded as a failure.
+           overruling selects the whole band instead, and that is recorded as a failure.
 
         Args:
             network: The `Filtering` of every detector, including this one.

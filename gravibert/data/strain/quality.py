@@ -22,7 +22,7 @@ STANDARD_BITS = {
 _BITS_OF_KIND: dict[Kind, str] = {
     "unusable": r"DATA|\w+_CAT1",
     "doubtful": r"\w+_CAT[23]",
-    "injection": r"NO_(CBC|BURST|DETCHAR)_HW_INJ",  # continuous and stochastic injections do no harm
+    "injection": r"NO_(CBC|BURST|DETCHAR)_HW_INJ",
 }
 
 

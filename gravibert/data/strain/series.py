@@ -176,7 +176,14 @@ def distinct(strains: Iterable[Strain]) -> list[Strain]:
 
 
 def require_covered(gps: float, start: float, end: float, source: str) -> None:
-    """Raise `InputError`, naming `source`, unless `gps` lies between the GPS times `start` and `end`."""
+    """Raise `InputError` unless a series includes the time of the event.
+
+    Args:
+        gps: The GPS time of the event.
+        start: The GPS time at which the series starts.
+        end: The GPS time at which it ends.
+        source: What the message calls the series.
+    """
     require(
         start <= gps <= end, f"{source} covers GPS {start:.1f} to {end:.1f}, which does not include gps={gps}"
     )
