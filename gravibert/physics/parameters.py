@@ -9,7 +9,7 @@ LABELS = {
 }
 #: The names of those parameters, in the order of the columns of every tensor.
 PARAMETERS = tuple(LABELS)
-#: The sentence that states their units under a table.
+#: The sentence that states their units in a report.
 UNITS = "Masses are in detector-frame M☉, and distances in Mpc."
 
 #: The central intervals that are predicted and checked, in percent.
