@@ -7,7 +7,11 @@ defaults:
 hydra:
   help:
     template: |
-      Build the paper's tables and figures from the results that `make reproduce-tables` saved.
+      Make one table of any folder of runs: the settings that differ, and each test score over the seeds.
+
+        python -m gravibert.tables results=runs
+
+      The results that `make reproduce-tables` saved give the paper's tables and figures instead.
 
         python -m gravibert.tables results=runs/results/compact
 

@@ -1,11 +1,11 @@
 """A table of our values, each beside the published one and the floor."""
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 
+from gravibert.report.comparison import Spread
 from gravibert.report.scores import number
 
 
@@ -25,8 +25,7 @@ class Cell:
             return f"not reached{share}", None
         if isinstance(reached[0], str):
             return reached[0], None
-        numbers = [float(value) for value in reached]
-        return statistics.fmean(numbers), statistics.stdev(numbers) if len(numbers) > 1 else None
+        return Spread.of([float(value) for value in reached])
 
     def __str__(self) -> str:
         """
@@ -34,9 +33,7 @@ class Cell:
         5.00 ± 1.41 (paper 5.44, floor 1.00) | not reached in 1 of 2 seeds
         """
         value, spread = self.summary()
-        text = (value if isinstance(value, str) else number(value)) + (
-            "" if spread is None else f" ± {number(spread)}"
-        )
+        text = value if isinstance(value, str) else str(Spread(value, spread))
         beside = [] if self.published is None else [f"paper {self.published}"]
         beside += [] if self.floor is None else [f"floor {number(self.floor)}"]
         return f"{text} ({', '.join(beside)})" if beside else text

@@ -7,6 +7,7 @@ import pandas as pd
 
 from gravibert.paper.cells import Table
 from gravibert.paper.figures import Drawing
+from gravibert.report.markup import csv_table, markdown_table
 from gravibert.report.page import write_page
 from gravibert.storage.files import atomic, write_text
 
@@ -21,10 +22,7 @@ def write(folder: Path, tables: list[Table], drawings: list[Drawing]) -> None:
     pictures = [f"![Figure {each.key}]({each.file_name})\n\n{each.caption}\n" for each in drawings]
     write_text(folder / "tables.md", "\n".join([*map(markdown, tables), *pictures]))
     write_text(folder / "tables.tex", "% Needs booktabs and adjustbox.\n" + "\n".join(map(latex, tables)))
-    write_text(
-        folder / "tables.csv",
-        pd.concat([table.records() for table in tables]).map(_no_formula).to_csv(index=False),
-    )
+    write_text(folder / "tables.csv", csv_table(pd.concat([table.records() for table in tables])))
     shown = [(table, grid(table)) for table in tables]
     write_page(
         folder / "tables.html", "tables.html", title="GraviBERT, reproduced", tables=shown, drawings=drawings
@@ -37,18 +35,7 @@ def grid(table: Table) -> list[list[str]]:
 
 
 def markdown(table: Table) -> str:
-    header, *rows = grid(table)
-    lines = [f"| {' | '.join(map(_plain, row))} |" for row in (header, ["---"] * len(header), *rows)]
-    return "\n".join([f"### {table.title}", "", *lines, "", _plain(table.note), ""])
-
-
-def _plain(text: str) -> str:
-    return re.sub(r"([\\`*<\[~|&$])", r"\\\1", " ".join(text.split()))
-
-
-def _no_formula(value: object) -> object:
-    """A spreadsheet would compute text that starts so."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+@-]", value) else value
+    return markdown_table(table.title, grid(table), table.note)
 
 
 def latex(table: Table) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 
 from gravibert.errors import require
 from gravibert.report.predictions import Predictions
-from gravibert.storage.files import check_stamp, read_json
+from gravibert.storage.files import read_json, read_stamped
 
 SNRS = 10, 30
 SIZES = "small", "intermediate", "large"
@@ -24,9 +24,9 @@ class Results:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.scale = self.read("scale")
-        require(self.scale, f"{folder} holds no results; `make reproduce-tables` makes them")
-        check_stamp(self.scale, folder / "scale.json", "results")
+        scale = folder / "scale.json"
+        require(scale.exists(), f"{folder} holds no results; `make reproduce-tables` makes them")
+        self.scale = read_stamped(scale, "results")
 
     def read(self, name: str) -> dict[str, Any]:
         """What a JSON file holds; nothing if it was not made."""
