@@ -30,7 +30,7 @@ def whiten(strain: Tensor, whitening: Tensor) -> Tensor:
 
 def colour(white: Tensor, whitening: Tensor) -> Tensor:
     """The strain that has this whitened spectrum, and nothing outside the band."""
-    return torch.fft.irfft(white * torch.where(whitening > 0, 1 / whitening, 0))
+    return _real_series(white * torch.where(whitening > 0, 1 / whitening, 0))
 
 
 def optimal_snr(white: Tensor) -> Tensor:
@@ -52,7 +52,7 @@ def white_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
 
 def white_series(white: Tensor) -> Tensor:
     """A whitened spectrum as a time series whose Nyquist frequency is its last; noise has variance near 1."""
-    return torch.fft.irfft(white) * math.sqrt(white.shape[-1] - 1)
+    return _real_series(white.clone()).mul_(math.sqrt(white.shape[-1] - 1))
 
 
 def white_spectrum(series: Tensor) -> Tensor:
@@ -64,3 +64,14 @@ def phase_ramp(delay: Tensor, phase: Tensor, frequencies: Tensor) -> Tensor:
     """exp(i (phase - 2 pi f delay)): delays each spectrum circularly, and turns its phase."""
     angle = torch.addcmul(phase[..., None], delay[..., None], frequencies, value=-2 * math.pi)
     return torch.complex(angle.cos(), angle.sin())
+
+
+def _real_series(spectrum: Tensor) -> Tensor:
+    """`irfft`, after setting the imaginary parts at zero frequency and at Nyquist to 0, in place.
+
+    A real series has none there, but a spectrum that was cut short does. The CPU's transform ignores them,
+    while cuFFT's result is undefined.
+    """
+    if spectrum.is_complex():
+        spectrum.imag[..., :: spectrum.shape[-1] - 1].zero_()
+    return torch.fft.irfft(spectrum)

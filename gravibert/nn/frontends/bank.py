@@ -6,11 +6,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from gravibert.nn.components import leading_components
 from gravibert.nn.frontends.base import FrontEnd
 from gravibert.physics import noise
 from gravibert.settings import Matched, Protocol
 
-CHUNK = 64  # signals whose search stays in a CPU's cache
+_CPU_CHUNK = 64  # signals whose search stays in a CPU's cache
+_GPU_CHUNK = 512  # a search keeps nothing for gradients, so sizing a pass does not count its memory
 
 
 class FilterBank(FrontEnd):
@@ -61,8 +63,8 @@ class FilterBank(FrontEnd):
         """Draw each template from the unit-norm signals that earlier ones match poorly; return their rows."""
         centred, peaks = self._centred(white)
         series = noise.white_series(white[:, : self.taps // 2 + 1])
-        spectra, match = torch.fft.rfft(F.normalize(series)), torch.zeros(len(white))
-        lags, picks = torch.arange(-self.reach, self.reach + 1), []
+        spectra, match = torch.fft.rfft(F.normalize(series)), white.real.new_zeros(len(white))
+        lags, picks = torch.arange(-self.reach, self.reach + 1, device=white.device), []
         for _ in self.templates:
             picks.append(pick := int(torch.multinomial((1 - match).clamp(min=1e-6), 1)))
             overlaps = torch.fft.ifft(2 * spectra * spectra[pick].conj(), self.taps)[:, lags]
@@ -76,8 +78,9 @@ class FilterBank(FrontEnd):
 
     def set_whitening(self, whitening: Tensor) -> None:
         """Pretrained templates stay the same sources, as the new detector sees them."""
-        change = torch.where(self.whitening > 0, whitening[: len(self.whitening)] / self.whitening, 0)
+        before = self.whitening.clone()
         super().set_whitening(whitening)
+        change = torch.where(before > 0, self.whitening / before, 0)
         seen = self.templates * (change / change.max())[:, None]
         self.templates.copy_(F.normalize(seen.flatten(1)).view_as(seen))
         self._make_kernels()
@@ -94,7 +97,7 @@ class FilterBank(FrontEnd):
         envelope = torch.fft.ifft(white, fine)
         index = envelope.abs().argmax(dim=1)
         peaks = index * self.protocol.duration / fine
-        phase = envelope[torch.arange(len(white)), index].angle()
+        phase = select(envelope, index).angle()
         return white * noise.phase_ramp(-peaks, -phase, self.frequencies), peaks
 
     def _fit_bands(self, centred: Tensor) -> None:
@@ -104,6 +107,14 @@ class FilterBank(FrontEnd):
         self.bands.copy_(F.normalize(F.one_hot(band, len(self.bands)).T * amplitude))
 
 
+def chunk_size(strain: Tensor) -> int:
+    return _CPU_CHUNK if strain.is_cpu else _GPU_CHUNK
+
+
+def select(values: Tensor, index: Tensor) -> Tensor:
+    return values[torch.arange(len(index), device=index.device), ..., index]
+
+
 def flat(spectra: Tensor) -> Tensor:
     return torch.view_as_real(spectra).flatten(1)
 
@@ -111,9 +122,8 @@ def flat(spectra: Tensor) -> Tensor:
 def fit_basis(basis: Tensor, spectra: Tensor) -> None:
     """The principal components of unit-norm spectra, scaled to give coefficients near 1 at SNR 10."""
     rows = flat(spectra)
-    variance, directions = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
-    count = min(len(basis), len(variance))
-    basis[:count] = (directions / (1 + 100 * variance).sqrt()).T.flip(0)[:count]
+    variances, directions = leading_components((rows.T @ rows).double() / len(rows), len(basis))
+    basis[: len(variances)] = (directions / (1 + 100 * variances).sqrt()).T
 
 
 def shortfalls(snr: Tensor, loudness: Tensor) -> Tensor:

@@ -16,17 +16,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from gravibert.nn.frontends.bank import CHUNK, FilterBank, flat, shortfalls, vertex
+from gravibert.nn.frontends.bank import FilterBank, chunk_size, flat, select, shortfalls, vertex
 from gravibert.physics import noise
 from gravibert.physics.coincidence import coincident_peaks
 from gravibert.physics.parameters import DETECTORS
 from gravibert.settings import Matched, Observing, Protocol
 
 _SEARCH_MARGIN = 0.035  # s: the Earth's radius, and how far a template's peak can lie from the signal's
-_ROWS = 16  # whose lags stay in a CPU's cache
-_BLOCK = 4  # lags
-_BLOCKS_APART = 1, 1, 3  # from a time midway between LIGO's sites
-_GEOMETRY = 11 * len(DETECTORS) + 6
+_ROWS = 16  # spectra whose search stays in a CPU's cache
+_BLOCK = 4  # neighbouring lags, of which only the highest power is kept
+# How many blocks each detector's peak may lie from the time at which the wave is midway between LIGO's sites.
+_BLOCKS_APART = {"H1": 1, "L1": 1, "V1": 3}
+_DETECTOR_FEATURES = 11  # that `_geometry` gives for each detector
+_TRIGGER_FEATURES = 6  # that `_overall` gives
+_GEOMETRY = _DETECTOR_FEATURES * len(DETECTORS) + _TRIGGER_FEATURES
 
 
 class Trigger(NamedTuple):
@@ -58,7 +61,7 @@ class CoincidentFilters(FilterBank):
 
     def search(self, windows: Tensor) -> tuple[Trigger, list[Tensor]]:
         """The trigger, and the features of each token."""
-        chunks = windows.split(CHUNK if windows.is_cpu else len(windows))
+        chunks = windows.split(chunk_size(windows))
         triggers, features = zip(*map(self._search, chunks), strict=True)
         return Trigger(*map(torch.cat, zip(*triggers, strict=True))), list(
             map(torch.cat, zip(*features, strict=True))
@@ -84,10 +87,10 @@ class CoincidentFilters(FilterBank):
         snrs = self._network_snrs(filtered, norms)
         with torch.autocast(windows.device.type, enabled=False):
             best = snrs.argmax(dim=1)
-            norm = norms[torch.arange(len(best)), :, best]
+            norm = select(norms, best)
             aligned, overlaps, lags = self._aligned(filtered, best, norm)
             snr = overlaps.abs().norm(dim=1).clamp(min=1e-3)
-            time = lags[torch.arange(len(best)), overlaps.abs().argmax(dim=1)]
+            time = select(lags, overlaps.abs().argmax(dim=1))
             trigger = Trigger(best, snr, time, self.sources[best, 3] * norm.norm(dim=1) / snr, snrs)
             shares = overlaps * _inverse(norm) / snr[:, None]
             geometry = torch.cat(
@@ -132,16 +135,26 @@ class CoincidentFilters(FilterBank):
 
     def _network_snrs(self, filtered: Tensor, norms: Tensor) -> Tensor:
         """Each template's highest SNR over the network, from the peaks in blocks of a few lags."""
-        present = filtered.any(dim=-1)
-        rows = filtered[present].split(_ROWS if filtered.is_cpu else present.numel())
-        highest = torch.cat([self.power(each).unfold(1, _BLOCK, _BLOCK).amax(dim=-1) for each in rows])
-        power = highest.new_zeros(*present.shape, *highest.shape[1:])
-        power[present] = highest / norms[present][:, None].square().clamp(min=1e-12)
+        power = self._block_power(filtered) / norms[:, :, None].square().clamp(min=1e-12)
         nearby = (
             F.pad(each, (0, 0, apart, apart)).unfold(1, 2 * apart + 1, 1).amax(dim=-1)
-            for each, apart in zip(power.unbind(1), _BLOCKS_APART, strict=True)
+            for each, apart in zip(power.unbind(1), _BLOCKS_APART.values(), strict=True)
         )
         return torch.stack(list(nearby)).sum(dim=0).amax(dim=1).sqrt()
+
+    def _block_power(self, filtered: Tensor) -> Tensor:
+        """The highest power in each block of lags, as `(n, detectors, blocks, templates)`."""
+
+        def peaks(rows: Tensor) -> Tensor:
+            return self.power(rows).unfold(1, _BLOCK, _BLOCK).amax(dim=-1)
+
+        if not filtered.is_cpu:  # absent detectors give zeros, and leaving them out would wait for the GPU
+            return peaks(filtered.flatten(0, 1)).unflatten(0, filtered.shape[:2])
+        present = filtered.any(dim=-1)
+        highest = torch.cat([peaks(rows) for rows in filtered[present].split(_ROWS)])
+        power = highest.new_zeros(*present.shape, *highest.shape[1:])
+        power[present] = highest
+        return power
 
     def _lags(self, products: Tensor, scale: Tensor, peak: Tensor) -> Tensor:
         """When the best template peaks in each detector, in seconds after its place in the window."""

@@ -16,7 +16,7 @@ import math
 import torch
 from torch import Tensor
 
-from gravibert.nn.frontends.bank import CHUNK, FilterBank, fit_basis, flat, shortfalls, vertex
+from gravibert.nn.frontends.bank import FilterBank, chunk_size, fit_basis, flat, select, shortfalls, vertex
 from gravibert.physics import noise
 from gravibert.settings import Matched, Protocol
 
@@ -36,7 +36,7 @@ class MatchedFilters(FilterBank):
         )
 
     def forward(self, strain: Tensor, lengths: Tensor) -> Tensor:
-        size = CHUNK if strain.is_cpu else len(strain)
+        size = chunk_size(strain)
         pieces = map(self.describe, strain.split(size), lengths.split(size))
         best, *features = map(torch.cat, zip(*pieces, strict=True))
         return self.read(best, features)
@@ -80,7 +80,7 @@ class MatchedFilters(FilterBank):
         power = self.power(white)
         highest = power.amax(dim=1)
         best = highest.argmax(dim=1)
-        series = power[torch.arange(len(best)), :, best]
+        series = select(power, best)
         lag = vertex(series, series[:, 1:-1].argmax(dim=1) + 1) - self.reach
         return highest.sqrt(), best, lag * self.step
 

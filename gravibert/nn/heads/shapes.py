@@ -8,10 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from gravibert.nn.backbone import Backbone
+from gravibert.nn.components import leading_components
 from gravibert.physics import noise
 from gravibert.settings import Model, Protocol
 
-_COMPONENTS, _LOWPASS = 16, 256
+_COMPONENTS = 16  # principal components that describe a shape
+_LOWPASS = 256  # Hz: the highest frequency of a shape
 
 
 class ShapePredictor(nn.Module):
@@ -41,9 +43,7 @@ class ShapePredictor(nn.Module):
         self.whitening.copy_(whitening[: len(self.whitening)])
         shapes = self._shape(clean)
         self.mean.copy_(shapes.mean(dim=0))
-        variances, directions = (
-            each[..., -_COMPONENTS:].flip(-1) for each in torch.linalg.eigh(shapes.T.cov())
-        )
+        variances, directions = leading_components(shapes.T.cov(), _COMPONENTS)
         spreads = variances.clamp(min=1e-6).sqrt()
         self.basis.copy_(directions / (spreads * spreads.mean()).sqrt())
 
