@@ -6,8 +6,6 @@ python -m experiments.kills [--kills 50] [SCENARIO ...]
 import argparse
 import os
 import signal
-import subprocess
-import sys
 import tempfile
 import time
 from collections import Counter
@@ -20,10 +18,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from experiments.forking import TRAINING_MODULES, ForkServer
 from gravibert.storage.files import read_json
 from gravibert.trained.checkpoint import read_checkpoint
 
+_SECONDS_TO_STOP = 60
 _TRAINING = [
+    "approximant=imrphenomd",
     *("protocol.count=60", "protocol.mass_min=30", "cache_dir=../cache", "mc_passes=3", "trainer=cpu"),
     *("optim.batch_size=8", "optim.validations=5", "trainer.checkpoint_seconds=0.3", "logger=offline"),
 ]
@@ -53,6 +54,7 @@ class Scenario:
     arguments: list[str]
     begun: str  # what it prints once its imports are done
     outcome: Callable[[Path], list[np.ndarray]]
+    modules: tuple[str, ...] = TRAINING_MODULES
     tolerance: float = 0.0
 
 
@@ -60,13 +62,14 @@ SCENARIOS = {
     "simulation": Scenario(
         [
             "gravibert.simulate",
-            "protocol=paper",
-            "protocol.mass_min=105",
-            "protocol.spin_steps=3",
+            "approximant=imrphenomd",
+            "protocol.mass_min=60",
+            "protocol.count=1000",  # enough for a pool of workers, and for two files of training signals
             "workers=2",
         ],
         "Simulating",
         _waveforms,
+        modules=("gravibert.cli", "gravibert.training.simulation", "pycbc.waveform"),
     ),
     "training": Scenario(["gravibert.train", *_TRAINING, "optim.steps=200"], "Training:", _weights),
     "sweep": Scenario(
@@ -76,50 +79,52 @@ SCENARIOS = {
         ["gravibert.infer", "injection=example", "detectors=[H1,L1]", "flex.samples=3000"],
         "Analysing",
         _chirp_mass,
-        0.02,
+        modules=("gravibert.cli",),
+        tolerance=0.02,
     ),
 }
 
 
-def attempt(scenario: Scenario, folder: Path, patience: float | None, kill: signal.Signals) -> float | None:
-    """The seconds that the work took; or None, if it was killed `patience` seconds after it had begun."""
+def attempt(
+    server: ForkServer, scenario: Scenario, folder: Path, patience: float | None, kill: signal.Signals
+) -> float | None:
     folder.mkdir(exist_ok=True)
     log = folder / "log.txt"
-    with log.open("w") as file:
-        command = [sys.executable, "-u", "-m", *scenario.arguments]
-        process = subprocess.Popen(command, cwd=folder, stdout=file, stderr=file, start_new_session=True)
-    while process.poll() is None and scenario.begun not in log.read_text():
-        time.sleep(0.05)
+    group = server.start(scenario.arguments, folder, log)
+    status = None
+    while status is None and scenario.begun not in log.read_text():
+        status = server.wait(0.05)
     began = time.monotonic()
-    try:
-        process.wait(patience)
-    except subprocess.TimeoutExpired:
-        os.killpg(process.pid, kill)  # as a batch system does
-        process.wait(60)
+    if status is None and (status := server.wait(patience)) is None:
+        with suppress(ProcessLookupError):  # it may have ended just now
+            os.killpg(group, kill)  # as a batch system does
+        status = server.wait(_SECONDS_TO_STOP)
     with suppress(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
+        os.killpg(group, signal.SIGKILL)
     seconds = time.monotonic() - began
-    if process.returncode and (patience is None or seconds < patience):
+    if status is None:
+        raise RuntimeError(f"the command did not stop at {kill.name}:\n{log.read_text()}")
+    if status and (patience is None or seconds < patience):
         raise RuntimeError(f"the command failed by itself:\n{log.read_text()}")
-    return None if process.returncode else seconds
+    return None if status else seconds
 
 
 def survive(scenario: Scenario, kills: int, root: Path, rng: np.random.Generator) -> Counter[str]:
-    """Kill it so often, over as many runs as that takes. Raises if one ends unlike the unbroken run."""
-    seconds = attempt(scenario, root / "unbroken", None, signal.SIGKILL)
-    expected, sent = scenario.outcome(root / "unbroken"), Counter[str]()
-    assert seconds and expected
-    for run in count():
-        while True:
-            kill = (signal.SIGTERM, signal.SIGKILL)[sent.total() % 2]
-            patience = rng.uniform(0, 0.8 * seconds) if sent.total() < kills else None
-            if attempt(scenario, root / str(run), patience, kill) is not None:
+    with ForkServer(scenario.modules) as server:
+        seconds = attempt(server, scenario, root / "unbroken", None, signal.SIGKILL)
+        expected, sent = scenario.outcome(root / "unbroken"), Counter[str]()
+        assert seconds and expected
+        for run in count():
+            while True:
+                kill = (signal.SIGTERM, signal.SIGKILL)[sent.total() % 2]
+                patience = rng.uniform(0, 0.8 * seconds) if sent.total() < kills else None
+                if attempt(server, scenario, root / str(run), patience, kill) is not None:
+                    break
+                sent[kill.name] += 1
+            for ours, theirs in zip(scenario.outcome(root / str(run)), expected, strict=True):
+                np.testing.assert_allclose(ours, theirs, rtol=scenario.tolerance)
+            if sent.total() == kills:
                 break
-            sent[kill.name] += 1
-        for ours, theirs in zip(scenario.outcome(root / str(run)), expected, strict=True):
-            np.testing.assert_allclose(ours, theirs, rtol=scenario.tolerance)
-        if sent.total() == kills:
-            break
     return sent
 
 

@@ -11,7 +11,8 @@ from functools import cache
 from pathlib import Path
 
 from experiments import measurements
-from experiments.sweeps import DECLARED, Scale, Sweep
+from experiments.forking import ForkServer
+from experiments.sweeps import DECLARED, Job, Scale, Sweep
 from gravibert import tables
 from gravibert.cli import compose
 from gravibert.console import duration, print_table
@@ -41,14 +42,16 @@ def reproduce(scale: Scale, results: Path, launcher: str, launcher_settings: lis
     for dataset in announce(sweeps):
         simulate(dataset, PARTS, floor=True)
     unfinished = []
-    for index, sweep in enumerate(sweeps, start=1):
-        if len(finished := sweep.finished()) < len(sweep.jobs):
-            log.info("\nSweep %d of %d: %s", index, len(sweeps), sweep.name)
-            sweep.launch(launcher, launcher_settings)
-            finished = sweep.finished()
-            sweep.link(finished)
-            sweep.save(finished, results)
-        unfinished += [sweep.name] * (len(finished) < len(sweep.jobs))
+    with ForkServer() as server:
+        for index, sweep in enumerate(sweeps, start=1):
+            if len(finished := sweep.finished()) < len(sweep.jobs):
+                log.info("\nSweep %d of %d: %s", index, len(sweeps), sweep.name)
+                sweep.launch(server, launcher, launcher_settings)
+                finished = sweep.finished()
+                sweep.link(finished)
+                sweep.save(finished, results)
+            if len(finished) < len(sweep.jobs):
+                unfinished.append(sweep.name)
     measure(next(sweep for sweep in sweeps if sweep.name == "finetune"), results)
     return unfinished
 
@@ -85,7 +88,7 @@ def announce(sweeps: list[Sweep]) -> list[Dataset]:
 
 
 def measure(finetune: Sweep, results: Path) -> None:
-    job = "large", 10, 0
+    job = Job(size="large", snr=10, seed=0)
     plan, settings = finetune.finished().get(job), finetune.settings(job)
     for name in "spectra", "length_only", "latency":
         (results / f"{name}.json").unlink(missing_ok=True)
@@ -95,7 +98,7 @@ def measure(finetune: Sweep, results: Path) -> None:
         write_json(results / "latency.json", measurements.latency(settings, plan.folder))
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--scale", choices=DECLARED["scales"], help="by default, paper on GPUs and else compact"
@@ -104,7 +107,7 @@ def main() -> None:
     parser.add_argument("--launcher", choices=["basic", "joblib", "slurm", "submitit_local"], default="basic")
     parser.add_argument("--plan", action="store_true", help="only print what is left to do, and its cost")
     parser.add_argument("overrides", nargs="*", help="Hydra overrides for every job")
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
     on_gpus = options.launcher == "slurm" or choose_device().type == "cuda"  # a login node has none itself
     log.addHandler(logging.StreamHandler(sys.stdout))
     log.setLevel(logging.INFO)

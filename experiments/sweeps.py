@@ -1,16 +1,15 @@
 """The sweeps of `sweeps.yaml` at one scale: their jobs, their Hydra multiruns and their results."""
 
 import shutil
-import subprocess
-import sys
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import yaml
 
+from experiments.forking import ForkServer
 from gravibert.cli import compose
 from gravibert.errors import require
 from gravibert.paper.results import SNRS, job_name
@@ -21,9 +20,17 @@ from gravibert.training.plan import Plan, plan_evaluation, plan_training
 
 DECLARED = yaml.safe_load((Path(__file__).parent / "sweeps.yaml").read_bytes())
 
+_DRAWN = {"scratch", "finetune"}  # the sweeps whose predictions Figures 6 to 8 show
 _SWEPT = {"snr", "seed", "size", "task", "detector", "approximant", "pretrained", "run_dir", "experiment"}
 
-Job = tuple[str, int, int]  # size, SNR, seed
+# Hydra takes a third of a second to compose a job's settings, and they are asked for again and again.
+_composed = cache(compose)
+
+
+class Job(NamedTuple):
+    size: str
+    snr: int
+    seed: int
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,7 @@ class Scale:
     @cached_property
     def links(self) -> Path:
         """Holds a link to each finished run, by sweep and job, for the sweeps that start from it."""
-        return Path(compose("train", Train, *self.overrides).runs_dir, "tables", self.name, "jobs")
+        return Path(_composed("train", Train, *self.overrides).runs_dir, "tables", self.name, "jobs")
 
 
 @dataclass(frozen=True)
@@ -67,7 +74,7 @@ class Sweep:
 
     @property
     def jobs(self) -> list[Job]:
-        return list(product(self.sizes, SNRS, range(self.scale.seeds)))
+        return [Job(*each) for each in product(self.sizes, SNRS, range(self.scale.seeds))]
 
     def overrides(self, jobs: list[Job]) -> list[str]:
         """The command line for one job, or the multirun that spans several."""
@@ -91,21 +98,22 @@ class Sweep:
         return [*recipe, *spans, f"pretrained={start}", *common, *scale.overrides]
 
     def settings(self, job: Job) -> Train:
-        return compose("train", Train, *self.overrides([job]))
+        return _composed("train", Train, *self.overrides([job]))
 
     def finished(self) -> dict[Job, Plan]:
         """The jobs that are done under today's settings. One whose start is missing is not."""
         plans = {}
         for job in self.jobs:
-            if not self.start or self._start(float(job[1]), job[2]).exists():
+            if not self.start or self._start(float(job.snr), job.seed).exists():
                 plans[job] = self.plan(job)
         return {job: plan for job, plan in plans.items() if plan.finished}
 
-    def launch(self, launcher: str, launcher_settings: list[str]) -> None:
+    def launch(self, server: ForkServer, launcher: str, launcher_settings: list[str]) -> None:
         """A job that fails does not stop the others; `finished` tells which did."""
         command = "gravibert.evaluate" if self.evaluate else "gravibert.train"
         arguments = "--multirun", f"hydra/launcher={launcher}", *self.overrides(self.jobs), *launcher_settings
-        subprocess.run([sys.executable, "-m", command, *arguments], check=False)
+        server.start([command, *arguments])
+        server.wait()
 
     def link(self, finished: dict[Job, Plan]) -> None:
         folder = _emptied(self.scale.links / self.name)
@@ -117,12 +125,12 @@ class Sweep:
         folder = _emptied(results / self.name)
         for job, plan in finished.items():
             write_json(folder / f"{job_name(*job)}.json", read_metrics(plan.folder))
-            if self.name in ("scratch", "finetune") and (job[0], job[2]) == ("large", 0):  # Figures 6 to 8
+            if self.name in _DRAWN and (job.size, job.seed) == ("large", 0):
                 shutil.copy(plan.folder / "predictions.h5", folder / f"{job_name(*job)}.h5")
 
     def plan(self, job: Job) -> Plan:
         if self.evaluate:
-            return plan_evaluation(compose("evaluate", Evaluate, *self.overrides([job])))
+            return plan_evaluation(_composed("evaluate", Evaluate, *self.overrides([job])))
         return plan_training(self.settings(job))
 
     def _start(self, snr: float | str, seed: int | str) -> Path:

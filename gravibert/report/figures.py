@@ -42,7 +42,9 @@ def true_against_predicted(predictions: Predictions) -> Figure:
 def residuals(predictions: Predictions) -> Figure:
     figure = Figure((11, 2.6), layout="constrained")
     for axes, name in zip(figure.subplots(1, predictions.truth.shape[1]), predictions.truth, strict=True):
-        axes.hist(predictions.estimate[name] - predictions.truth[name], bins=50, color=BLUE)
+        axes.hist(
+            predictions.estimate[name] - predictions.truth[name], bins=50, histtype="stepfilled", color=BLUE
+        )
         axes.axvline(0, color=ORANGE, linewidth=1)
         axes.set_title(LABELS.get(name, name), fontsize=10)
         axes.set_xlabel("predicted - true")

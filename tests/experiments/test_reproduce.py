@@ -1,4 +1,5 @@
 import json
+import logging
 import subprocess
 import sys
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from experiments import reproduce
 from experiments.dashboard import workspace
 from experiments.sweeps import Scale
 from gravibert.storage.folder import claim
@@ -13,7 +15,7 @@ from gravibert.storage.folder import claim
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_smoke_scale_from_a_failed_job_to_the_dashboard(tmp_path, cache_dir):
+def test_the_smoke_scale_from_a_failed_job_to_the_dashboard(tmp_path, cache_dir, capfd, caplog, monkeypatch):
     overrides = f"runs_dir={tmp_path}/runs", f"cache_dir={cache_dir}", "trainer=cpu"
 
     def make():
@@ -22,6 +24,13 @@ def test_the_smoke_scale_from_a_failed_job_to_the_dashboard(tmp_path, cache_dir)
         return subprocess.run(
             [*command, "SCALE=smoke", f"OVERRIDES={arguments}"], cwd=ROOT, capture_output=True, text=True
         )
+
+    def call():
+        """What `make` runs, in this process, which has the imports behind it. A failure raises."""
+        monkeypatch.setattr(reproduce.log, "handlers", [])
+        with caplog.at_level(logging.INFO, reproduce.log.name):
+            reproduce.main(["--scale", "smoke", *overrides])
+        return capfd.readouterr().out
 
     def cells():
         return pd.read_csv(tmp_path / "runs/tables/smoke/tables.csv").set_index(["table", "row", "column"])
@@ -33,16 +42,13 @@ def test_the_smoke_scale_from_a_failed_job_to_the_dashboard(tmp_path, cache_dir)
         (plan.folder / "last.ckpt").write_text("damaged")
     failed = make()
     assert failed.returncode != 0 and "jobs failed in blind;" in failed.stderr, failed.stderr
+    assert "W&B has stopped logging" not in failed.stderr  # as when forked sweeps share its temporary files
     missing = cells().query("value == 'not run'").index
     assert {(row[:6], column) for _, row, column in missing} == {("SNR 10", "Model, blind protocol")}
 
     (plan.folder / "last.ckpt").unlink()
-    mended = make()
-    assert mended.returncode == 0, mended.stderr
-    assert mended.stdout.count("Training: model") == 1 and "not run" not in set(cells()["value"])
-
-    again = make()
-    assert again.returncode == 0 and "Training: model" not in again.stdout
+    assert call().count("Training: model") == 1 and "not run" not in set(cells()["value"])
+    assert "Training: model" not in call()
 
     metrics = json.loads((tmp_path / "runs/results/smoke/finetune/large-snr30-seed0.json").read_text())
     assert metrics["settings"]["inputs"]["checkpoint_settings"]["snr"] == 30
