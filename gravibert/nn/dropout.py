@@ -5,9 +5,21 @@ from torch import Tensor, nn
 
 
 class Dropout(nn.Dropout):
-    """`nn.Dropout`, with `p` rounded to 1/65536. Drawing masks is most of a CPU's work in an MC pass."""
+    """`nn.Dropout` that is quicker on a CPU, where drawing masks is most of the work of an MC-dropout pass.
+
+    Each random 64-bit word gives four 16-bit draws, so `p` is rounded to a multiple of 1/65536. Other
+    devices use torch's own dropout.
+
+    Args:
+        p: The probability that a value is set to zero.
+    """
 
     def forward(self, x: Tensor) -> Tensor:
+        """In training mode, set each value to zero with probability p and divide the rest by 1 - p.
+
+        Args:
+            x: A tensor of any shape.
+        """
         if x.device.type != "cpu" or not self.training or self.p == 0:
             return super().forward(x)
         words = torch.empty(x.numel() // 4 + 1, dtype=torch.int64).random_(-(2**63), None)

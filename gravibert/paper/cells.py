@@ -11,12 +11,20 @@ from gravibert.report.scores import number
 
 @dataclass(frozen=True)
 class Cell:
+    """One result over the seeds, with the values to compare it with.
+
+    Args:
+        values: One for each seed. `None` stands for a run that did not reach its target loss.
+        floor: The Bayes floor, if the result is an error.
+        published: The paper's value, if it gives one.
+    """
+
     values: Sequence[float | str | None]  # one for each seed; None where a target was not reached
     floor: float | None = None
     published: float | str | None = None
 
     def summary(self) -> tuple[float | str, float | None]:
-        """The mean over seeds and their standard deviation; or words where there is no mean."""
+        """The mean over the seeds and their standard deviation. Where there is no mean, words say why."""
         reached = [value for value in self.values if value is not None]
         if not self.values:
             return "not run", None
@@ -44,17 +52,27 @@ Rows = dict[str, dict[str, Cell]]
 
 @dataclass(frozen=True)
 class Table:
+    """One of the paper's tables.
+
+    Args:
+        key: Its name in `published.yaml`, such as `2a`.
+        title: Its heading.
+        note: The text under it.
+        rows: The cells, by the name of their row and then of their column.
+    """
+
     key: str
     title: str
     note: str
     rows: Rows
 
     def text(self) -> pd.DataFrame:
+        """The cells as text, with the names of the rows as the index."""
         cells = {name: {column: str(cell) for column, cell in row.items()} for name, row in self.rows.items()}
         return pd.DataFrame.from_dict(cells, orient="index").rename_axis("Row")
 
     def records(self) -> pd.DataFrame:
-        """A line for each cell, with its numbers apart."""
+        """A line for each cell, with its mean, spread, published value and floor in columns of their own."""
         lines = [
             (self.key, name, column, *cell.summary(), len(cell.values), cell.published, cell.floor, self.note)
             for name, row in self.rows.items()

@@ -14,17 +14,30 @@ from gravibert.report.predictions import Predictions
 
 @dataclass(frozen=True)
 class Drawing:
+    """One of the paper's figures.
+
+    Args:
+        key: Its number in the paper and, where there is one for each SNR, the SNR, as in `6-snr10`.
+        caption: The text under it.
+        figure: The plot.
+    """
+
     key: str
     caption: str
     figure: Figure
 
     @property
     def file_name(self) -> str:
+        """The name of its PNG file."""
         return f"figure-{self.key}.png"
 
 
 def draw(results: Results) -> list[Drawing]:
-    """The figures whose results there are."""
+    """Draw each of Figures 1 and 6 to 8 for which there are results.
+
+    Args:
+        results: What the sweeps saved.
+    """
     drawings = []
     if spectra := results.read("spectra"):
         caption = "Figure 1. The noise curve, and some signals at SNR 30 as 2 sqrt(f) |h(f)|."
@@ -75,8 +88,8 @@ def _errors(by_snr: dict[int, Predictions]) -> Figure:
             label = f"SNR {snr}: mean {errors.mean():.2g}, MAE {errors.abs().mean():.2g}"
             axes.hist(
                 errors,
-                40,
-                errors.quantile([0.005, 0.995]).tolist(),
+                bins=40,
+                range=errors.quantile([0.005, 0.995]).tolist(),
                 histtype="step",
                 color=colour,
                 label=label,

@@ -16,6 +16,13 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[":
 
 
 def write(folder: Path, tables: list[Table], drawings: list[Drawing]) -> None:
+    """Write `tables.md`, `tables.tex`, `tables.csv` and `tables.html`, and a PNG file for each figure.
+
+    Args:
+        folder: Where they go. It is made if need be.
+        tables: The tables, in order.
+        drawings: The figures, in order.
+    """
     for drawing in drawings:
         with atomic(folder / drawing.file_name) as partial:
             drawing.figure.savefig(partial, dpi=130)
@@ -30,15 +37,30 @@ def write(folder: Path, tables: list[Table], drawings: list[Drawing]) -> None:
 
 
 def grid(table: Table) -> list[list[str]]:
+    """A table's header and rows as text. Each row starts with its name.
+
+    Args:
+        table: The table.
+    """
     text = table.text().reset_index()
     return [["", *text.columns[1:]], *text.to_numpy().tolist()]
 
 
 def markdown(table: Table) -> str:
+    """A table in Markdown, with its title and note.
+
+    Args:
+        table: The table.
+    """
     return markdown_table(table.title, grid(table), table.note)
 
 
 def latex(table: Table) -> str:
+    """A table in LaTeX, with its title and note. It needs the packages booktabs and adjustbox.
+
+    Args:
+        table: The table.
+    """
     header, *rows = (" & ".join(map(_escape, row)) + r" \\" for row in grid(table))
     columns = "l" + "r" * table.text().shape[1]
     body = [

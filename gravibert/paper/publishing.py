@@ -11,7 +11,12 @@ from gravibert.training.tracking import tracked
 
 
 def publish(settings: Tables) -> Path:
-    """Write `tables.md`, `.tex`, `.csv` and `.html`, and the figures, into a folder named for the scale."""
+    """Write the paper's tables and figures, log them to W&B, and return the folder that holds them.
+
+    Args:
+        settings: Names the `results` and the `published` values. The files go into a folder in `out_dir` that
+            has the name of the results' folder.
+    """
     results = Results(Path(settings.results).expanduser())
     published = yaml.safe_load(Path(settings.published).expanduser().read_bytes())
     built, drawn = tables.build(results, published), figures.draw(results)

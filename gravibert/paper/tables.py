@@ -25,7 +25,12 @@ _SUPERVISED = (
 
 
 def build(results: Results, published: dict[str, Any]) -> list[Table]:
-    """`published` maps a table's key to its columns and rows."""
+    """Make every table. A cell whose runs are missing reads "not run".
+
+    Args:
+        results: What the sweeps saved.
+        published: The paper's values, which map each table's key to its `columns` and `rows`.
+    """
 
     def table(key: str, title: str, rows: Rows, note: str = "", protocol: str = "paper") -> Table:
         theirs = published.get(key, {"rows": {}})
@@ -120,7 +125,17 @@ def _convergence(results: Results, sizes: Sequence[str], prefix: str) -> Rows:
 
 
 def race(scratch: Metrics, tuned: Metrics, pretraining: Metrics) -> list[float | None]:
-    """The target, both runs' minutes to reach it, and the speed-up without and with pretraining's time."""
+    """Compare how soon two runs reach the lowest validation loss of the one from scratch.
+
+    Args:
+        scratch: The metrics of the run from scratch.
+        tuned: The metrics of the fine-tuned run.
+        pretraining: The metrics of the run that it started from.
+
+    Returns:
+        The target loss, the minutes t_scratch and t_tuned, the speed-up t_scratch / t_tuned, and
+        t_scratch / (t_tuned + t_pretraining). The last three are `None` if the target was not reached.
+    """
     target = lowest_loss(scratch)
     slow, quick = (first_reaching(run, target, "seconds") for run in (scratch, tuned))
     assert slow is not None
@@ -130,11 +145,22 @@ def race(scratch: Metrics, tuned: Metrics, pretraining: Metrics) -> list[float |
 
 
 def lowest_loss(run: Metrics) -> float:
+    """A run's lowest validation loss.
+
+    Args:
+        run: Its metrics.
+    """
     return min(row["val/loss"] for row in run["history"])
 
 
 def first_reaching(run: Metrics, target: float, clock: str) -> float | None:
-    """The `seconds` or the `step` of the first validation at or below the target."""
+    """When a run's validation loss first fell to a target, or `None` if it never did.
+
+    Args:
+        run: Its metrics.
+        target: The loss to reach.
+        clock: The unit of the answer, `seconds` or `step`.
+    """
     return next((row[clock] for row in run["history"] if row["val/loss"] <= target), None)
 
 
@@ -154,7 +180,7 @@ def _latency(results: Results) -> Rows:
 
 
 def _hyperparameters(results: Results, keys: list[str]) -> Rows:
-    """Each key is `stage: setting`, read from the settings that stage really ran with."""
+    """Each key has the form `stage: setting`. Its value is read from the record of that stage's run."""
     runs = results.seeds("large", SNRS[0], "pretrain", "finetune")[:1]
     ran = [
         flatten({"pretraining": first["settings"], "training": second["settings"]}) for first, second in runs
@@ -165,6 +191,8 @@ def _hyperparameters(results: Results, keys: list[str]) -> Rows:
 
 
 def _scaling(results: Results) -> Rows:
+    """The exponent of eq. 22, loss ~ size^-alpha, from a straight line through the logarithms."""
+
     def exponent(runs: tuple[Metrics, ...]) -> float:
         sizes, losses = np.log([(run["training_signals"], run["test"]["scaled_mse"]) for run in runs]).T
         return float(-np.polyfit(sizes, losses, 1)[0])

@@ -16,17 +16,29 @@ _GPU_CHUNK = 512  # a search keeps nothing for gradients, so sizing a pass does 
 
 
 class FilterBank(FrontEnd):
-    frequencies: Tensor
+    """A bank of whitened templates, and the linear layers that turn what its search finds into tokens.
+
+    The templates are empty until `choose` has picked them from training signals. Spectra are whitened as
+    in `physics.noise`, and have `bins` frequencies, from 0 to `settings.lowpass`.
+
+    Args:
+        settings: The numbers of templates, components and bands, and the highest frequency.
+        protocol: The window that the strain comes in.
+        width: The number of channels of a token.
+        sizes: The number of features of each token.
+        margin: How far the search goes beyond the protocol's time shift, in seconds.
+    """
+
+    frequencies: Tensor  # (bins,), in Hz
     templates: Tensor  # (templates, bins, 2): unit-norm whitened spectra, with the peak at time 0 and phase 0
     peaks: Tensor  # (templates,): where that peak lies in the window, in s
     kernels: Tensor  # (2 templates, taps): the lower half of the band in time, in both quadratures
-    basis: Tensor  # (components, 2 bins)
-    bands: Tensor  # (bands, bins)
+    basis: Tensor  # (components, 2 bins): the principal components of aligned training signals
+    bands: Tensor  # (bands, bins): the weights that sum a spectrum over each frequency band
 
     def __init__(
         self, settings: Matched, protocol: Protocol, width: int, sizes: list[int], margin: float
     ) -> None:
-        """`sizes` counts each token's features. The search goes `margin` s beyond the time shift."""
         super().__init__(protocol, settings.lowpass)
         self.protocol, count, bins = protocol, settings.templates, len(self.whitening)
         self.taps = 2 * (bins // 2)
@@ -43,24 +55,50 @@ class FilterBank(FrontEnd):
         self.tokens, self.channels = len(sizes), width
 
     def read(self, best: Tensor, features: list[Tensor]) -> Tensor:
-        """A token for each group of features. The third also learns which template was the best."""
+        """A token for each group of features, as `(n, tokens, width)`.
+
+        The third token also gets a learned embedding of the best template.
+
+        Args:
+            best: The index of each window's best template, `(n,)`.
+            features: The features of each token, `(n, size)` each.
+        """
         features = [*features[:2], torch.cat([features[2], self.identity(best)], dim=1), *features[3:]]
         return F.gelu(torch.stack([read(x) for read, x in zip(self.readers, features, strict=True)], dim=1))
 
     def pool(self, mask: Tensor) -> Tensor:
-        return mask.any(dim=1, keepdim=True).expand(-1, self.tokens)  # every token sees the whole window
+        """Mark all of a window's tokens if any sample is marked, since each token sees the whole window.
+
+        Args:
+            mask: The marked samples, `(n, samples)`. The result is `(n, tokens)`.
+        """
+        return mask.any(dim=1, keepdim=True).expand(-1, self.tokens)
 
     def power(self, white: Tensor) -> Tensor:
-        """Each template's SNR squared in the lower half of the band, as `(n, lags, templates)`."""
+        """The squared matched-filter SNR of each template at each lag, as `(n, lags, templates)`.
+
+        For a unit-norm template h this is |sum_f w(f) conj(h(f)) exp(2 pi i f lag)|^2. To be quick, it uses only
+        the lower half of the band, and is computed as a convolution in time.
+
+        Args:
+            white: The whitened spectra w, complex `(n, bins)`.
+        """
         series = noise.white_series(white[:, : self.taps // 2 + 1])
-        if torch.is_autocast_enabled(series.device.type):  # before the lags multiply its size
+        if torch.is_autocast_enabled(series.device.type):  # cast now, as unfolding makes a copy for each lag
             series = series.to(torch.get_autocast_dtype(series.device.type))
         shifts = F.pad(series, (self.reach, self.reach), mode="circular").unfold(1, self.taps, 1).contiguous()
         real, imaginary = F.linear(shifts, self.kernels).float().chunk(2, dim=-1)
         return torch.addcmul(real.square(), imaginary, imaginary)
 
     def choose(self, white: Tensor) -> list[int]:
-        """Draw each template from the unit-norm signals that earlier ones match poorly; return their rows."""
+        """Pick the templates from training signals, fit the basis and the bands, and return the picked rows.
+
+        A signal is drawn with a probability proportional to 1 - match, where its match is its highest overlap
+        with any earlier template, over time and phase. So templates go where the bank is still poor.
+
+        Args:
+            white: Whitened spectra of unit norm and without noise, complex `(n, bins)`.
+        """
         centred, peaks = self._centred(white)
         series = noise.white_series(white[:, : self.taps // 2 + 1])
         spectra, match = torch.fft.rfft(F.normalize(series)), white.real.new_zeros(len(white))
@@ -77,7 +115,13 @@ class FilterBank(FrontEnd):
         return picks
 
     def set_whitening(self, whitening: Tensor) -> None:
-        """Pretrained templates stay the same sources, as the new detector sees them."""
+        """Change the detector. Each template stays the same source, as the new detector sees it.
+
+        A template h becomes h W_new / W_old, scaled to unit norm.
+
+        Args:
+            whitening: The new whitening filter W_new, `(samples / 2 + 1,)`.
+        """
         before = self.whitening.clone()
         super().set_whitening(whitening)
         change = torch.where(before > 0, self.whitening / before, 0)
@@ -101,39 +145,77 @@ class FilterBank(FrontEnd):
         return white * noise.phase_ramp(-peaks, -phase, self.frequencies), peaks
 
     def _fit_bands(self, centred: Tensor) -> None:
-        """Bands of equal width in the integral of the signals' amplitude, each with unit noise."""
+        """Make bands that hold equal shares of the signals' amplitude, each with unit noise."""
         amplitude = centred.abs().square().mean(dim=0).sqrt()
         band = (len(self.bands) * amplitude.cumsum(0) / amplitude.sum()).long().clamp(max=len(self.bands) - 1)
         self.bands.copy_(F.normalize(F.one_hot(band, len(self.bands)).T * amplitude))
 
 
 def chunk_size(strain: Tensor) -> int:
+    """How many signals are searched at once.
+
+    Args:
+        strain: The signals, of which only the device matters.
+    """
     return _CPU_CHUNK if strain.is_cpu else _GPU_CHUNK
 
 
 def select(values: Tensor, index: Tensor) -> Tensor:
+    """One entry along the last axis for each row: `values[i, ..., index[i]]`, as `(n, ...)`.
+
+    Args:
+        values: `(n, ..., choices)`.
+        index: The choice for each row, `(n,)`.
+    """
     return values[torch.arange(len(index), device=index.device), ..., index]
 
 
 def flat(spectra: Tensor) -> Tensor:
+    """Complex spectra as real features `(n, 2 bins)`, with real and imaginary parts in turn.
+
+    Args:
+        spectra: Complex `(n, bins)`.
+    """
     return torch.view_as_real(spectra).flatten(1)
 
 
 def fit_basis(basis: Tensor, spectra: Tensor) -> None:
-    """The principal components of unit-norm spectra, scaled to give coefficients near 1 at SNR 10."""
+    """Fill a basis with the leading principal components of spectra, whose mean is not removed.
+
+    A component of variance v is divided by sqrt(1 + 100 v). That is the spread of its coefficient for a
+    signal of SNR 10 in unit noise, so coefficients are near 1.
+
+    Args:
+        basis: `(components, 2 bins)`, which is overwritten.
+        spectra: Whitened spectra of unit norm, complex `(n, bins)`.
+    """
     rows = flat(spectra)
     variances, directions = leading_components((rows.T @ rows).double() / len(rows), len(basis))
     basis[: len(variances)] = (directions / (1 + 100 * variances).sqrt()).T
 
 
 def shortfalls(snr: Tensor, loudness: Tensor) -> Tensor:
-    """How far each template's SNR lies below the best, as features of order 1."""
+    """How far each template's SNR lies below the best, as `(n, 2 templates + 1)` features of order 1.
+
+    With d = (snr - max snr) / max(loudness, 1), they are 1 + 4 d, 2 exp(20 d) and ln(1 + loudness).
+
+    Args:
+        snr: Each template's highest SNR, `(n, templates)`.
+        loudness: The SNR of the best template, `(n, 1)`.
+    """
     below = (snr - snr.amax(dim=1, keepdim=True)) / loudness.clamp(min=1)
     return torch.cat([1 + 4 * below, 2 * (20 * below).exp(), loudness.log1p()], dim=1)
 
 
 def vertex(series: Tensor, index: Tensor) -> Tensor:
-    """The peak at `index` along the last axis, refined by a parabola through its neighbours."""
+    """The position of a peak between samples, from the parabola through it and its two neighbours.
+
+    That is i + (y[i+1] - y[i-1]) / (2 (2 y[i] - y[i-1] - y[i+1])), kept within one sample of i.
+
+    Args:
+        series: The values y, `(..., samples)`.
+        index: The highest sample i, `(...)`. The result has the same shape.
+    """
     index = index.clamp(1, series.shape[-1] - 2)
     before, top, after = series.gather(-1, torch.stack([index - 1, index, index + 1], dim=-1)).unbind(-1)
     return index + (0.5 * (after - before) / (2 * top - before - after).clamp(min=1e-6)).clamp(-1, 1)

@@ -22,7 +22,8 @@ from gravibert.physics.coincidence import coincident_peaks
 from gravibert.physics.parameters import DETECTORS
 from gravibert.settings import Matched, Observing, Protocol
 
-_SEARCH_MARGIN = 0.035  # s: the Earth's radius, and how far a template's peak can lie from the signal's
+# In seconds: light's time over the Earth's radius, plus how far a template's peak can lie from the signal's.
+_SEARCH_MARGIN = 0.035
 _ROWS = 16  # spectra whose search stays in a CPU's cache
 _BLOCK = 4  # neighbouring lags, of which only the highest power is kept
 # How many blocks each detector's peak may lie from the time at which the wave is midway between LIGO's sites.
@@ -33,20 +34,42 @@ _GEOMETRY = _DETECTOR_FEATURES * len(DETECTORS) + _TRIGGER_FEATURES
 
 
 class Trigger(NamedTuple):
-    """What the search found in each window."""
+    """What the search found in each window. All but `snrs` have the shape `(n,)`.
 
-    best: Tensor  # the template's index
-    snr: Tensor  # its observed SNR over the network
-    time: Tensor  # of the merger in the loudest detector, in s from `gps`
-    distance: Tensor  # in Mpc, were the source face-on and overhead
-    snrs: Tensor  # (n, templates)
+    Args:
+        best: The index of the best template.
+        snr: Its observed SNR over the network: the root of the sum of the detectors' squared SNRs.
+        time: The time of the merger in the loudest detector, in seconds from `gps`.
+        distance: The distance in Mpc that gives this SNR, if the source were face-on and overhead.
+        snrs: The highest network SNR of every template, `(n, templates)`.
+    """
+
+    best: Tensor
+    snr: Tensor
+    time: Tensor
+    distance: Tensor
+    snrs: Tensor
 
     def within(self, observing: Observing) -> Tensor:
+        """Whether each trigger's SNR lies in the range that the network is trained for, as `(n,)`.
+
+        Args:
+            observing: Gives `min_snr` and `max_snr`.
+        """
         return (observing.min_snr <= self.snr) & (self.snr <= observing.max_snr)
 
 
 class CoincidentFilters(FilterBank):
-    """Takes windows `(n, detectors, samples + bins)`: whitened strain, then the filter that whitened it."""
+    """Matched filters for a network of detectors. They make four tokens of a window.
+
+    Windows have the shape `(n, detectors, samples + bins)`. Each detector's row holds its whitened strain and
+    then the filter that whitened it. The row of an absent detector is zero.
+
+    Args:
+        settings: The numbers of templates, components and bands, and the highest frequency.
+        protocol: The window that the strain comes in.
+        width: The number of channels of a token.
+    """
 
     sources: Tensor  # (templates, 4): chirp_mass, mass_ratio, chi_eff, luminosity_distance at an SNR of 1
 
@@ -56,11 +79,21 @@ class CoincidentFilters(FilterBank):
         self.register_buffer("sources", torch.ones(settings.templates, 4))
 
     def forward(self, strain: Tensor, lengths: Tensor) -> Tensor:
+        """The tokens, as `(n, tokens, width)`.
+
+        Args:
+            strain: Windows `(n, detectors, samples + bins)`, as the class describes them.
+            lengths: Not used, since these windows have no padding.
+        """
         trigger, features = self.search(strain)
         return self.read(trigger.best, features)
 
     def search(self, windows: Tensor) -> tuple[Trigger, list[Tensor]]:
-        """The trigger, and the features of each token."""
+        """Search the bank. Returns the trigger, and each token's features `(n, size)`, without gradients.
+
+        Args:
+            windows: `(n, detectors, samples + bins)`, as the class describes them.
+        """
         chunks = windows.split(chunk_size(windows))
         triggers, features = zip(*map(self._search, chunks), strict=True)
         return Trigger(*map(torch.cat, zip(*triggers, strict=True))), list(
@@ -68,10 +101,23 @@ class CoincidentFilters(FilterBank):
         )
 
     def hide(self, strain: Tensor, hidden: Tensor) -> Tensor:
+        """The windows with the hidden samples set to zero in every detector. The filters stay as they are.
+
+        Args:
+            strain: Windows `(n, detectors, samples + bins)`.
+            hidden: `(n, samples)`, true where a sample is hidden.
+        """
         return strain * ~F.pad(hidden, (0, strain.shape[-1] - hidden.shape[-1]))[:, None]
 
     @torch.no_grad()
     def fit(self, clean: Tensor, lengths: Tensor, sources: Tensor) -> None:
+        """Choose the templates from training signals, and keep the parameters of each.
+
+        Args:
+            clean: Signals without noise in one detector, `(n, samples)` in physical units.
+            lengths: Not used, since these windows have no padding.
+            sources: `(n, 4)`: their `chirp_mass`, `mass_ratio`, `chi_eff` and `luminosity_distance`.
+        """
         white = noise.whiten(clean, self.whitening)
         snr = noise.optimal_snr(white)
         picks = self.choose(white / snr[:, None])
@@ -80,7 +126,7 @@ class CoincidentFilters(FilterBank):
 
     @torch.no_grad()
     def _search(self, windows: Tensor) -> tuple[Trigger, list[Tensor]]:
-        """Only the search of the whole bank runs in the network's own precision."""
+        """Search one chunk. The convolution with the whole bank follows autocast; the rest is in float32."""
         with torch.autocast(windows.device.type, enabled=False):
             filtered, gain = self._filtered(windows)
             norms = (gain.square() @ self.templates.square().sum(dim=-1).T).sqrt()
@@ -103,7 +149,10 @@ class CoincidentFilters(FilterBank):
             ]
 
     def _filtered(self, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """Spectra whose product with a template is its matched filter; and each filter over the bank's."""
+        """The spectra to multiply with a template, and the gain: each detector's filter over the bank's own.
+
+        Templates are whitened with the bank's filter. The gain in the spectra makes up for the difference.
+        """
         series, whitening = windows.tensor_split([self.protocol.samples], dim=-1)
         bins = len(self.whitening)
         gain = torch.where(self.whitening > 0, whitening[..., :bins] / self.whitening, 0)
@@ -118,7 +167,7 @@ class CoincidentFilters(FilterBank):
         return aligned, (aligned * conjugate).sum(dim=-1) * _inverse(norm), lags
 
     def _stream(self, aligned: Tensor, gain: Tensor, shares: Tensor, trigger: Trigger) -> list[Tensor]:
-        """Two tokens' features, from the detectors' sum, whitened again and scaled to an SNR of 10."""
+        """Add the detectors into one white stream of SNR 10, and return two tokens' features."""
         template = torch.view_as_complex(self.templates[trigger.best])
         weight = (shares.abs()[..., None] * gain).square().sum(dim=1).sqrt()
         stream = (shares.conj()[..., None] * aligned).sum(dim=1) * (
@@ -129,6 +178,7 @@ class CoincidentFilters(FilterBank):
         return [flat(stream) @ self.basis.T, torch.cat([(self.bands @ unexplained).flatten(1), level], dim=1)]
 
     def _overall(self, trigger: Trigger) -> Tensor:
+        """Features of the trigger as a whole: its SNR, time and distance, and its template's parameters."""
         mass, ratio, spin, _ = self.sources[trigger.best].T
         size = (trigger.snr / 12).log(), 10 * trigger.time, (trigger.distance / 5000).log()
         return torch.stack([*size, (mass / 40).log(), ratio, spin], dim=1)
@@ -167,7 +217,7 @@ class CoincidentFilters(FilterBank):
 
 
 def _inverse(norms: Tensor) -> Tensor:
-    """Zero for a detector that is absent."""
+    """1 / norms, or zero for a detector that is absent."""
     return torch.where(norms > 0, 1 / norms, 0)
 
 

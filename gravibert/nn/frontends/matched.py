@@ -20,11 +20,19 @@ from gravibert.nn.frontends.bank import FilterBank, chunk_size, fit_basis, flat,
 from gravibert.physics import noise
 from gravibert.settings import Matched, Protocol
 
-_SEARCH_MARGIN = 0.012  # s beyond the protocol's time shift
-_OCTAVES = 8  # of sines and cosines that spell out a time
+_SEARCH_MARGIN = 0.012  # seconds beyond the protocol's time shift
+_OCTAVES = 8  # a time is encoded as sines and cosines at so many frequencies, each twice the last
 
 
 class MatchedFilters(FilterBank):
+    """Matched filters for one detector. They make three tokens of a window, or five if it is padded.
+
+    Args:
+        settings: The numbers of templates, components and bands, and the highest frequency.
+        protocol: The window that the strain comes in.
+        width: The number of channels of a token.
+    """
+
     unaligned_basis: Tensor  # (components, 2 bins)
 
     def __init__(self, settings: Matched, protocol: Protocol, width: int) -> None:
@@ -36,6 +44,12 @@ class MatchedFilters(FilterBank):
         )
 
     def forward(self, strain: Tensor, lengths: Tensor) -> Tensor:
+        """The tokens, as `(n, tokens, width)`.
+
+        Args:
+            strain: Physical strain, `(n, samples)`.
+            lengths: `(n,)`, the number of samples in each window that are not padding.
+        """
         size = chunk_size(strain)
         pieces = map(self.describe, strain.split(size), lengths.split(size))
         best, *features = map(torch.cat, zip(*pieces, strict=True))
@@ -43,7 +57,14 @@ class MatchedFilters(FilterBank):
 
     @torch.no_grad()
     def describe(self, strain: Tensor, lengths: Tensor) -> list[Tensor]:
-        """The best template's index, then the features of each token, all of order 1."""
+        """Search the bank. Returns the best template's index `(n,)`, then each token's features `(n, size)`.
+
+        All features are of order 1, and none has a gradient.
+
+        Args:
+            strain: Physical strain, `(n, samples)`.
+            lengths: `(n,)`, the number of samples in each window that are not padding.
+        """
         white = noise.whiten(strain, self.whitening)
         anchored = self._anchored(white, lengths)
         snr, best, lag = self._search(anchored)
@@ -69,14 +90,14 @@ class MatchedFilters(FilterBank):
         return torch.cat([4 * place - 2, turn.real, turn.imag, waves.sin(), waves.cos()], dim=1)
 
     def _anchored(self, white: Tensor, lengths: Tensor) -> Tensor:
-        """Padded strain, moved to the window's end: that is always near the merger."""
+        """Move padded strain so that it ends where the window ends. Its merger is then always near there."""
         if not self.protocol.padded:
             return white
         delay = (self.protocol.samples - lengths) / self.protocol.sample_rate
         return white * noise.phase_ramp(delay, torch.zeros_like(delay), self.frequencies)
 
     def _search(self, white: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Each template's highest SNR; the best template; and its lag in s."""
+        """Each template's highest SNR, the index of the best template, and that one's lag in seconds."""
         power = self.power(white)
         highest = power.amax(dim=1)
         best = highest.argmax(dim=1)
@@ -86,6 +107,13 @@ class MatchedFilters(FilterBank):
 
     @torch.no_grad()
     def fit(self, clean: Tensor, lengths: Tensor, sources: Tensor) -> None:
+        """Choose the templates and the principal components from training signals.
+
+        Args:
+            clean: Signals without noise, `(n, samples)` in physical units.
+            lengths: `(n,)`, the number of samples in each window that are not padding.
+            sources: Their parameters, which this front end does not use.
+        """
         white = noise.whiten(clean, self.whitening)
         white /= noise.optimal_snr(white)[:, None]
         if self.protocol.padded:

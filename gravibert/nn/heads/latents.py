@@ -8,6 +8,13 @@ from gravibert.settings import Model, Protocol
 
 
 class LatentPredictor(nn.Module):
+    """The paper's pretraining network: the backbone, and a linear head that restores hidden tokens.
+
+    Args:
+        model: The settings of the backbone.
+        protocol: The window that the strain comes in.
+    """
+
     def __init__(self, model: Model, protocol: Protocol) -> None:
         super().__init__()
         self.backbone = Backbone(model, protocol)
@@ -15,14 +22,25 @@ class LatentPredictor(nn.Module):
         self.head = nn.Linear(model.width, model.width)
 
     def loss_mask(self, hidden: Tensor, lengths: Tensor) -> Tensor:
-        """Eq. 16: the tokens that hold a sample which is hidden and is not padding."""
+        """The tokens that are scored, as `(n, tokens)`: downsample(hidden and not padding) of eq. 16.
+
+        Args:
+            hidden: `(n, samples)`, true where a sample is hidden.
+            lengths: `(n,)`, the number of samples in each window that are not padding.
+        """
         unpadded = torch.arange(hidden.shape[1], device=hidden.device) < lengths[:, None]
         return self.backbone.extractor.pool(hidden & unpadded)
 
     def forward(self, strain: Tensor, hidden: Tensor) -> tuple[Tensor, Tensor]:
-        """The predicted and the target tokens under the loss mask, each `(tokens, width)`.
+        """The predicted and the target tokens under the loss mask, each `(scored tokens, width)`.
 
-        No gradient flows through the target, or a constant would minimise the loss.
+        The prediction is head(T(projection(F(x m)) + positions)), where the mask m is 0 at hidden samples
+        (eq. 12 to 14). The target is projection(F(x)) (eq. 15). No gradient flows through the target, or a
+        constant would minimise the loss.
+
+        Args:
+            strain: The physical strain x, `(n, samples)`; under `protocol=lvk`, the front end's windows.
+            hidden: `(n, samples)`, true where a sample is hidden.
         """
         lengths = self.backbone.lengths(strain)
         encoded = self.backbone.encoder(
@@ -35,5 +53,10 @@ class LatentPredictor(nn.Module):
 
 
 def latent_loss(predicted: Tensor, target: Tensor) -> Tensor:
-    """Eq. 17: the squared distance between tokens, averaged over them; 0 if none was hidden."""
+    """The mean over the tokens of |predicted - target|^2 (eq. 17), or 0 if there are no tokens.
+
+    Args:
+        predicted: `(tokens, width)`.
+        target: `(tokens, width)`.
+    """
     return (predicted - target).square().sum() / max(len(target), 1)

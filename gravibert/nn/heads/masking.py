@@ -8,9 +8,17 @@ from gravibert.settings import Masking
 
 
 def hidden_spans(count: int, samples: int, masking: Masking, rng: np.random.Generator) -> Tensor:
-    """True where a sample is hidden: the two-state Markov chain of eq. 11, started in its steady state.
+    """Random spans to hide, as `(count, samples)` on the CPU, true where a sample is hidden.
 
-    Hidden spans are geometric with mean l, visible ones with mean l (1 - r) / r.
+    They follow the two-state Markov chain of eq. 11, started in its steady state. At each sample, a hidden
+    span ends with probability 1 / l, and a visible one with probability r / (l (1 - r)). So the lengths of
+    both are geometric, and a share r of the samples is hidden.
+
+    Args:
+        count: The number of windows.
+        samples: The number of samples in a window.
+        masking: Gives the `ratio` r and the `mean_length` l.
+        rng: The source of the draws.
     """
     means = np.array([masking.mean_length * (1 - masking.ratio) / masking.ratio, masking.mean_length])
     first = rng.random((count, 1)) < masking.ratio

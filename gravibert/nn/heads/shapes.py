@@ -1,7 +1,7 @@
 """The backbone under a head that predicts the shape of the signal that is buried in the strain.
 
-A shape is the whitened amplitude in frequency and the envelope in time. Neither has a phase, so both change
-smoothly with the source.
+A shape is the signal's whitened amplitude spectrum together with its envelope in time. Neither has a phase,
+so both change smoothly with the source's parameters.
 """
 
 import torch
@@ -17,6 +17,15 @@ _LOWPASS = 256  # Hz: the highest frequency of a shape
 
 
 class ShapePredictor(nn.Module):
+    """The backbone, and a head that predicts the leading principal components of the signal's shape.
+
+    With w the whitened spectrum below 256 Hz, the shape is |w| followed by |ifft(w)|.
+
+    Args:
+        model: The settings of the backbone.
+        protocol: The window that the strain comes in.
+    """
+
     whitening: Tensor
     mean: Tensor
     basis: Tensor
@@ -33,13 +42,25 @@ class ShapePredictor(nn.Module):
         self.register_buffer("basis", torch.zeros(2 * bins, _COMPONENTS))
 
     def forward(self, strain: Tensor, clean: Tensor) -> tuple[Tensor, Tensor]:
-        """The predicted and the true shape, in its leading components."""
+        """The predicted and the true components of the shape, each `(n, components)`.
+
+        Args:
+            strain: The signals in noise, `(n, samples)` in physical units.
+            clean: The same signals without noise, `(n, samples)`.
+        """
         predicted = self.head(self.backbone(strain)).float()
         with torch.autocast(clean.device.type, enabled=False):
             return predicted, (self._shape(clean) - self.mean) @ self.basis
 
     def fit(self, clean: Tensor, whitening: Tensor) -> None:
-        """Each component is divided by the root of its spread, so that the lesser ones count too."""
+        """Find the principal components of the shapes of training signals.
+
+        A component with standard deviation s is divided by sqrt(s mean(s)), so that the small ones count.
+
+        Args:
+            clean: Training signals without noise, `(n, samples)` in physical units.
+            whitening: The detector's whitening filter, `(samples / 2 + 1,)`.
+        """
         self.whitening.copy_(whitening[: len(self.whitening)])
         shapes = self._shape(clean)
         self.mean.copy_(shapes.mean(dim=0))
