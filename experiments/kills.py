@@ -23,9 +23,15 @@ from gravibert.storage.files import read_json
 from gravibert.trained.checkpoint import read_checkpoint
 
 _SECONDS_TO_STOP = 60
+_QUICK_WAVEFORMS = [
+    "approximant=imrphenomt",
+    "protocol.sample_rate=1024",
+    "protocol.samples=1024",
+    "protocol.mass_min=60",
+]
 _TRAINING = [
-    "approximant=imrphenomd",
-    *("protocol.count=60", "protocol.mass_min=30", "cache_dir=../cache", "mc_passes=3", "trainer=cpu"),
+    *_QUICK_WAVEFORMS,
+    *("protocol.count=60", "cache_dir=../cache", "mc_passes=3", "trainer=cpu"),
     *("optim.batch_size=8", "optim.validations=5", "trainer.checkpoint_seconds=0.3", "logger=offline"),
 ]
 
@@ -51,6 +57,16 @@ def _chirp_mass(folder: Path) -> list[np.ndarray]:
 
 @dataclass(frozen=True)
 class Scenario:
+    """A command to kill, and how to tell that it ended as it should.
+
+    Args:
+        arguments: What would follow `python -m`.
+        begun: Text that it prints when its work begins.
+        outcome: Reads the arrays that it left in its working directory.
+        modules: What to import once for all its attempts.
+        tolerance: How far the arrays may lie from those of an unbroken run, relative to their size.
+    """
+
     arguments: list[str]
     begun: str  # what it prints once its imports are done
     outcome: Callable[[Path], list[np.ndarray]]
@@ -62,9 +78,8 @@ SCENARIOS = {
     "simulation": Scenario(
         [
             "gravibert.simulate",
-            "approximant=imrphenomd",
-            "protocol.mass_min=60",
-            "protocol.count=1000",  # enough for a pool of workers, and for two files of training signals
+            *_QUICK_WAVEFORMS,
+            "protocol.count=1500",  # enough for a pool of workers, and for three files of training signals
             "workers=2",
         ],
         "Simulating",
@@ -88,6 +103,15 @@ SCENARIOS = {
 def attempt(
     server: ForkServer, scenario: Scenario, folder: Path, patience: float | None, kill: signal.Signals
 ) -> float | None:
+    """Run the command once. Returns the seconds that its work took, or `None` if it was killed.
+
+    Args:
+        server: Starts the command.
+        scenario: The command.
+        folder: Its working directory, which holds what earlier attempts left.
+        patience: The seconds of work after which it is killed; `None` lets it finish.
+        kill: The signal that all its processes get.
+    """
     folder.mkdir(exist_ok=True)
     log = folder / "log.txt"
     group = server.start(scenario.arguments, folder, log)
@@ -110,6 +134,17 @@ def attempt(
 
 
 def survive(scenario: Scenario, kills: int, root: Path, rng: np.random.Generator) -> Counter[str]:
+    """Kill a command and run it again until it finishes, and count the signals that were sent.
+
+    It raises if a run ends unlike the unbroken one. A run that finishes before all the kills are spent is
+    followed by another.
+
+    Args:
+        scenario: The command.
+        kills: How often to kill it, with SIGTERM and SIGKILL in turn.
+        root: An empty folder for the runs.
+        rng: Draws the moment of each kill.
+    """
     with ForkServer(scenario.modules) as server:
         seconds = attempt(server, scenario, root / "unbroken", None, signal.SIGKILL)
         expected, sent = scenario.outcome(root / "unbroken"), Counter[str]()

@@ -24,40 +24,45 @@ from gravibert.settings import INCIDENTAL, Tables, Train
 from gravibert.storage.files import stamp, write_json
 from gravibert.training import cost
 from gravibert.training.fit import make_task
+from gravibert.training.plan import Plan
 from gravibert.training.simulation import announce_simulation, simulate
 
 log = logging.getLogger("gravibert")
 
 
 def reproduce(scale: Scale, results: Path, launcher: str, launcher_settings: list[str]) -> list[str]:
-    """Run what is missing, and return the sweeps that are still unfinished."""
+    """Run what is missing, save the results, and return the names of the sweeps that are still unfinished.
+
+    Args:
+        scale: The scale to run at.
+        results: The folder for its results.
+        launcher: The name of a Hydra launcher.
+        launcher_settings: Overrides for Hydra itself.
+    """
     sweeps = scale.sweeps()
-    for sweep in sweeps:  # in order, so that each finds the runs that it starts from
-        finished = sweep.finished()
-        sweep.link(finished)
-        sweep.save(finished, results)
+    finished = {sweep.name: sweep.gather(results) for sweep in sweeps}  # in order, so each finds its start
     shown = [each for each in scale.overrides if not each.startswith(INCIDENTAL)]
     about = {"name": scale.name, "note": scale.note, "seeds": scale.seeds, "overrides": shown}
     write_json(results / "scale.json", stamp("results") | about)
-    for dataset in announce(sweeps):
+    for dataset in announce(sweeps, finished):
         simulate(dataset, PARTS, floor=True)
-    unfinished = []
     with ForkServer() as server:
         for index, sweep in enumerate(sweeps, start=1):
-            if len(finished := sweep.finished()) < len(sweep.jobs):
+            if len(finished[sweep.name]) < len(sweep.jobs):
                 log.info("\nSweep %d of %d: %s", index, len(sweeps), sweep.name)
                 sweep.launch(server, launcher, launcher_settings)
-                finished = sweep.finished()
-                sweep.link(finished)
-                sweep.save(finished, results)
-            if len(finished) < len(sweep.jobs):
-                unfinished.append(sweep.name)
+                finished[sweep.name] = sweep.gather(results)
     measure(next(sweep for sweep in sweeps if sweep.name == "finetune"), results)
-    return unfinished
+    return [sweep.name for sweep in sweeps if len(finished[sweep.name]) < len(sweep.jobs)]
 
 
-def announce(sweeps: list[Sweep]) -> list[Dataset]:
-    """Print the plan and its cost, and return one data set for each store of waveforms."""
+def announce(sweeps: list[Sweep], finished: dict[str, dict[Job, Plan]]) -> list[Dataset]:
+    """Print the plan and its cost, and return one data set for each store of waveforms.
+
+    Args:
+        sweeps: All the sweeps of one scale.
+        finished: The finished jobs of each, by its name.
+    """
     tasks: dict[str, Train] = {}
     stores: dict[Path, Dataset] = {}
 
@@ -69,14 +74,14 @@ def announce(sweeps: list[Sweep]) -> list[Dataset]:
 
     rows, total = [["Sweep", "Jobs", "Finished", "Time left"]], 0.0
     for sweep in sweeps:
-        seconds, finished = 0.0, sweep.finished()
-        for job in (job for job in sweep.jobs if sweep.train and job not in finished):
+        seconds, done = 0.0, finished[sweep.name]
+        for job in (job for job in sweep.jobs if sweep.train and job not in done):
             settings = sweep.settings(job)
             tasks[settings.task], dataset = settings, Dataset(settings)
             stores[dataset.store.folder] = Dataset(replace(settings, size="all"))
             seconds += pace(settings.task) * sum(cost.workload(settings, dataset))
         rows.append(
-            [sweep.name, str(len(sweep.jobs)), str(len(finished)), duration(seconds) if sweep.train else ""]
+            [sweep.name, str(len(sweep.jobs)), str(len(done)), duration(seconds) if sweep.train else ""]
         )
         total += seconds
     scale = sweeps[0].scale
@@ -88,6 +93,12 @@ def announce(sweeps: list[Sweep]) -> list[Dataset]:
 
 
 def measure(finetune: Sweep, results: Path) -> None:
+    """Save the results that belong to no job: Figure 1, Table 9 and the predictor that sees only the length.
+
+    Args:
+        finetune: The sweep whose first large run is timed. Nothing is saved while that run is unfinished.
+        results: The folder of this scale's results.
+    """
     job = Job(size="large", snr=10, seed=0)
     plan, settings = finetune.finished().get(job), finetune.settings(job)
     for name in "spectra", "length_only", "latency":
@@ -99,6 +110,11 @@ def measure(finetune: Sweep, results: Path) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    """Run the sweeps and build the tables.
+
+    Args:
+        arguments: The command line; by default, this process's.
+    """
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--scale", choices=DECLARED["scales"], help="by default, paper on GPUs and else compact"
@@ -117,7 +133,8 @@ def main(arguments: list[str] | None = None) -> None:
         scale = Scale.declared(options.scale or ("paper" if on_gpus else "compact"), options.seeds, for_jobs)
         common = compose("train", Train, *for_jobs)
         if options.plan:
-            announce(scale.sweeps())
+            sweeps = scale.sweeps()
+            announce(sweeps, {sweep.name: sweep.finished() for sweep in sweeps})
             return
         results = Path(common.runs_dir, "results", scale.name)
         unfinished = reproduce(scale, results, options.launcher, for_hydra)

@@ -28,7 +28,7 @@ scales:
     score: [test_size=2k, mc_passes=20]
   smoke:
     note: 60 waveforms and a few steps, which only show that everything runs
-    sizes: {small: 12, intermediate: 24, large: all, 5k: 8, 10k: 16}
+    sizes: {small: 12, intermediate: 24, large: all, 5k: 8, 10k: 8}  # one run serves both transfer sizes
     train:
       [model=compact, optim.batch_size=8, optim.epochs=2,
        protocol.count=60, protocol.mass_min=30, protocol.mass_step=30, protocol.spin_steps=2]
