@@ -77,8 +77,8 @@ class FilterBank(FrontEnd):
     def power(self, white: Tensor) -> Tensor:
         """The squared matched-filter SNR of each template at each lag, as `(n, lags, templates)`.
 
-        For a unit-norm template h this is |sum_f w(f) conj(h(f)) exp(2 pi i f lag)|^2. To be quick, it uses only
-        the lower half of the band, and is computed as a convolution in time.
+        For a unit-norm template h this is |sum_f w(f) conj(h(f)) exp(2 pi i f lag)|^2. For speed, it
+        uses only the lower half of the band, and is computed as a convolution in time.
 
         Args:
             white: The whitened spectra w, complex `(n, bins)`.
