@@ -7,6 +7,7 @@ import pandas as pd
 
 from gravibert.paper.cells import Table
 from gravibert.paper.figures import Drawing
+from gravibert.report.markup import csv_table, markdown_table
 from gravibert.report.page import write_page
 from gravibert.storage.files import atomic, write_text
 
@@ -15,16 +16,20 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[":
 
 
 def write(folder: Path, tables: list[Table], drawings: list[Drawing]) -> None:
+    """Write `tables.md`, `tables.tex`, `tables.csv` and `tables.html`, and a PNG file for each figure.
+
+    Args:
+        folder: Where they go. It is made if need be.
+        tables: The tables, in order.
+        drawings: The figures, in order.
+    """
     for drawing in drawings:
         with atomic(folder / drawing.file_name) as partial:
             drawing.figure.savefig(partial, dpi=130)
     pictures = [f"![Figure {each.key}]({each.file_name})\n\n{each.caption}\n" for each in drawings]
     write_text(folder / "tables.md", "\n".join([*map(markdown, tables), *pictures]))
     write_text(folder / "tables.tex", "% Needs booktabs and adjustbox.\n" + "\n".join(map(latex, tables)))
-    write_text(
-        folder / "tables.csv",
-        pd.concat([table.records() for table in tables]).map(_no_formula).to_csv(index=False),
-    )
+    write_text(folder / "tables.csv", csv_table(pd.concat([table.records() for table in tables])))
     shown = [(table, grid(table)) for table in tables]
     write_page(
         folder / "tables.html", "tables.html", title="GraviBERT, reproduced", tables=shown, drawings=drawings
@@ -32,26 +37,30 @@ def write(folder: Path, tables: list[Table], drawings: list[Drawing]) -> None:
 
 
 def grid(table: Table) -> list[list[str]]:
+    """A table's header and rows as text. Each row starts with its name.
+
+    Args:
+        table: The table.
+    """
     text = table.text().reset_index()
     return [["", *text.columns[1:]], *text.to_numpy().tolist()]
 
 
 def markdown(table: Table) -> str:
-    header, *rows = grid(table)
-    lines = [f"| {' | '.join(map(_plain, row))} |" for row in (header, ["---"] * len(header), *rows)]
-    return "\n".join([f"### {table.title}", "", *lines, "", _plain(table.note), ""])
+    """A table in Markdown, with its title and note.
 
-
-def _plain(text: str) -> str:
-    return re.sub(r"([\\`*<\[~|&$])", r"\\\1", " ".join(text.split()))
-
-
-def _no_formula(value: object) -> object:
-    """A spreadsheet would compute text that starts so."""
-    return f"'{value}" if isinstance(value, str) and re.match(r"\s*[=+@-]", value) else value
+    Args:
+        table: The table.
+    """
+    return markdown_table(table.title, grid(table), table.note)
 
 
 def latex(table: Table) -> str:
+    """A table in LaTeX, with its title and note. It needs the packages booktabs and adjustbox.
+
+    Args:
+        table: The table.
+    """
     header, *rows = (" & ".join(map(_escape, row)) + r" \\" for row in grid(table))
     columns = "l" + "r" * table.text().shape[1]
     body = [

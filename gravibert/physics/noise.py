@@ -50,7 +50,7 @@ def colour(white: Tensor, whitening: Tensor) -> Tensor:
         white: Whitened spectra with shape `(..., frequencies)`.
         whitening: The filter from `whitening_filter`.
     """
-    return torch.fft.irfft(white * torch.where(whitening > 0, 1 / whitening, 0))
+    return _real_series(white * torch.where(whitening > 0, 1 / whitening, 0))
 
 
 def optimal_snr(white: Tensor) -> Tensor:
@@ -80,7 +80,7 @@ def white_series(white: Tensor) -> Tensor:
 
     The last frequency becomes the Nyquist frequency, so `n` frequencies give `2 (n - 1)` samples.
     """
-    return torch.fft.irfft(white) * math.sqrt(white.shape[-1] - 1)
+    return _real_series(white.clone()).mul_(math.sqrt(white.shape[-1] - 1))
 
 
 def white_spectrum(series: Tensor) -> Tensor:
@@ -98,3 +98,14 @@ def phase_ramp(delay: Tensor, phase: Tensor, frequencies: Tensor) -> Tensor:
     """
     angle = torch.addcmul(phase[..., None], delay[..., None], frequencies, value=-2 * math.pi)
     return torch.complex(angle.cos(), angle.sin())
+
+
+def _real_series(spectrum: Tensor) -> Tensor:
+    """`irfft`, after setting the imaginary parts at zero frequency and at Nyquist to 0, in place.
+
+    A real series has none there, but a spectrum that was cut short does. The CPU's transform ignores them,
+    while cuFFT's result is undefined.
+    """
+    if spectrum.is_complex():
+        spectrum.imag[..., :: spectrum.shape[-1] - 1].zero_()
+    return torch.fft.irfft(spectrum)
