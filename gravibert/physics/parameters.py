@@ -12,8 +12,10 @@ UNITS = "Masses are in detector-frame M☉, and distances in Mpc."
 #: The central intervals that are predicted and checked, in percent.
 LEVELS = (68, 90)
 
-#: The bounds of an event's default prior, which the posterior network is trained under.
-BOUNDS = {
+#: The lower and the upper bound of each parameter.
+Bounds = dict[str, tuple[float, float]]
+#: The bounds of an event's default prior. A posterior network is trained under them, and stores them.
+BOUNDS: Bounds = {
     "chirp_mass": (15, 130),
     "mass_ratio": (0.125, 1),
     "chi_1": (-0.99, 0.99),

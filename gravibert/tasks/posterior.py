@@ -11,13 +11,15 @@ from gravibert.nn.frontends.coincident import Trigger
 from gravibert.nn.heads.flow import PosteriorNetwork
 from gravibert.settings import Train
 from gravibert.tasks.task import Task
+from gravibert.trained.domain import DOMAIN_KEY, Domain
 
 
-class Posterior(Task):
-    """Whatever is done to a window because of its data alone leaves its posterior as it is.
+class PosteriorEstimation(Task):
+    """Trains a `PosteriorNetwork` on simulated mergers, by maximum likelihood.
 
-    So windows are dropped by their observed SNR. And each weight, which undoes the tilt of the draw, is
-    multiplied by the tilt that the trigger suggests, which keeps it near 1.
+    Dropping or weighting a window by a function of its data alone does not change its posterior. The loss
+    uses that twice. It drops the windows whose observed SNR is out of range. And it multiplies each weight,
+    which undoes the tilt of the training draw, by the tilt that the data suggest, so weights stay near 1.
     """
 
     network: PosteriorNetwork
@@ -25,17 +27,24 @@ class Posterior(Task):
     def __init__(self, settings: Train, record: dict[str, Any] | None = None) -> None:
         super().__init__(settings, record)
         assert settings.flow is not None and settings.observing is not None
-        self.network = PosteriorNetwork(settings.model, settings.protocol, settings.flow)
+        self.domain = Domain.current()
+        self.network = PosteriorNetwork(settings.model, settings.protocol, settings.flow, self.domain.bounds)
         self.observing = settings.observing
 
     def loss(self, batch: Batch) -> Tensor:
+        """`-sum(w ln q(parameters | window)) / sum(w)`, with the flow's density `q` and the weights `w`."""
         trigger, features = self.network.filters.search(batch.strain)
         parameters, tilt = batch.parameters[:, :-1], batch.parameters[:, -1]
         weights = trigger.within(self.observing) * (self._apparent_tilt(trigger) - tilt).exp()
         log_prob = self.network.log_prob(trigger, features, parameters)
         return -(weights * log_prob).sum() / weights.sum().clamp(min=1)
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        """Store the bounds, the window and the detectors, without which the weights cannot be read."""
+        super().on_save_checkpoint(checkpoint)
+        checkpoint[DOMAIN_KEY] = self.domain.record()
+
     def _apparent_tilt(self, trigger: Trigger) -> Tensor:
-        """The harmonic mean over the templates, each by its likelihood."""
+        """The logarithm of the harmonic mean of the templates' tilts, weighted by their likelihoods."""
         tilts = log_tilt(self.network.filters.sources[:, 0], trigger.snr[:, None].clamp(min=1) - 0.5)
         return -torch.logsumexp((trigger.snrs.square() / 2).log_softmax(dim=1) - tilts, dim=1)

@@ -56,5 +56,5 @@ def _in_range(model: Amortised, signals: Part) -> Iterator[tuple[Tensor, Tensor]
     """Windows and their parameters without end, chosen by their observed SNR."""
     for start in count(0, _CHUNK):
         batch = signals.batch(np.arange(start, start + _CHUNK))
-        kept = model.in_range(model.search(batch.strain))
+        kept = model.search(batch.strain).within(model.observing)
         yield from zip(batch.strain[kept], batch.parameters[kept], strict=True)

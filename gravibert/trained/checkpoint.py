@@ -10,6 +10,7 @@ from torch import Tensor
 
 from gravibert.errors import InputError, require
 from gravibert.settings import Flow, Inception, Matched, Model, Observing, Protocol
+from gravibert.settings.data import lvk_ranges
 from gravibert.storage.files import check_stamp
 
 T = TypeVar("T")
@@ -64,13 +65,19 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
             settings,
             settings["task"],
             Model(**model),
-            Protocol(**settings["protocol"]),
+            _protocol(settings["protocol"]),
             flow,
             observing,
             content,
         )
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path} holds settings that gravibert cannot use: {error}") from None
+
+
+def _protocol(values: dict[str, Any]) -> Protocol:
+    """Under `lvk`, the ranges only describe the prior of their day, so today's must not refuse them."""
+    ignored = lvk_ranges() if values["name"] == "lvk" else {}
+    return Protocol(**{name: value for name, value in values.items() if name not in ignored})
 
 
 def _section(kind: type[T], values: dict[str, Any] | None) -> T | None:

@@ -41,7 +41,7 @@ TASKS = {
     "pretrain": "gravibert.tasks.pretraining:Pretraining",
     "denoise": "gravibert.tasks.denoising:Denoising",
     "regress": "gravibert.tasks.regression:Regression",
-    "posterior": "gravibert.tasks.posterior:Posterior",
+    "posterior": "gravibert.tasks.posterior:PosteriorEstimation",
 }
 
 

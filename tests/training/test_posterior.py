@@ -9,7 +9,7 @@ from gravibert.cli import compose
 from gravibert.data.corpus import Batch
 from gravibert.errors import InputError
 from gravibert.events.prediction import load_network
-from gravibert.nn.heads.flow import bounded, unbounded
+from gravibert.nn.heads.flow import Coordinates
 from gravibert.physics.parameters import BOUNDS
 from gravibert.report.run import read_metrics
 from gravibert.settings import Evaluate
@@ -87,8 +87,9 @@ def test_samples_lie_in_the_prior_and_follow_the_seed(folder, tiny):
 def test_the_flows_coordinates_cover_the_prior_once():
     low, high = torch.tensor(list(BOUNDS.values())).T.double()
     sources = torch.lerp(low, high, torch.rand(1000, 6, generator=torch.Generator().manual_seed(0)).double())
-    torch.testing.assert_close(bounded(unbounded(sources)), sources)
-    assert unbounded(torch.stack([low, high]).float()).isfinite().all()
+    coordinates = Coordinates(BOUNDS)
+    torch.testing.assert_close(coordinates.bounded(coordinates.unbounded(sources)), sources)
+    assert coordinates.unbounded(torch.stack([low, high]).float()).isfinite().all()
 
 
 def test_only_the_observed_snr_drops_a_window(folder, tiny):

@@ -8,25 +8,36 @@ from gravibert.data.lvk.window import BAND, FREQUENCIES, LOWEST_CUT
 from gravibert.physics.curves import find_curve, read_curve
 from gravibert.settings import Observing
 
-_UPTIME = np.array([0.8, 0.8, 0.5])
+_UPTIME = np.array([0.8, 0.8, 0.5])  # the chance that each of H1, L1 and V1 is observing
 _BAND = FREQUENCIES[BAND]
+# Each curve is bent by a random offset in ln ASD at each of these frequencies, and linearly in between.
 _KNOTS = np.log([20, 26, 36, 60, 120, 250, 512])
-_WIGGLE_MEANS = np.array([0.4, 0.15, 0, 0, 0, 0, 0])  # in ln ASD: real curves rise sooner towards 20 Hz
-_WIGGLES = np.array([0.7, 0.4, 0.25, 0.2, 0.2, 0.2, 0.25])
+_WIGGLE_MEANS = np.array([0.4, 0.15, 0, 0, 0, 0, 0])  # real curves rise sooner towards 20 Hz
+_WIGGLES = np.array([0.7, 0.4, 0.25, 0.2, 0.2, 0.2, 0.25])  # standard deviations
 _BETWEEN_KNOTS = np.array([np.interp(np.log(_BAND), _KNOTS, row) for row in np.eye(len(_KNOTS))])
-_LINES = 8
+_LINES = 8  # narrow spectral lines in each curve
 
 
 @dataclass(frozen=True)
 class Conditions:
-    """Arrays have a row for each detector that is `present`, at `FREQUENCIES`, and are zero out of band."""
+    """One state of the detector network.
+
+    The arrays have a row for each detector that is present, at `FREQUENCIES`, and are zero out of band.
+
+    Attributes:
+        present: The index in `DETECTORS` of each detector that is observing.
+        sensitivity: `1 / ASD`, as an analyst would estimate it.
+        colour: The true ASD over that estimate.
+    """
 
     present: list[int]
-    sensitivity: np.ndarray  # 1 / ASD, as estimated
-    colour: np.ndarray  # the true ASD over the estimated one
+    sensitivity: np.ndarray
+    colour: np.ndarray
 
 
 class Observatories:
+    """LIGO and Virgo, with noise anywhere between the curves that `settings` names."""
+
     def __init__(self, settings: Observing) -> None:
         self.curves = [
             read_curve(find_curve(name)) for name in (*settings.ligo_curves, *settings.virgo_curves)
@@ -37,10 +48,15 @@ class Observatories:
 
     @property
     def typical(self) -> np.ndarray:
-        """1 / ASD in the middle of LIGO's curves."""
+        """`1 / ASD` of the geometric mean of LIGO's curves, at `FREQUENCIES`."""
         return _widened(np.exp(-self._ligo.mean(axis=0)))
 
     def draw(self, rng: np.random.Generator) -> Conditions:
+        """Random conditions, with at least one detector observing.
+
+        Each ASD lies between two of the named curves. It gets a random scale, smooth bends, narrow lines and
+        the error of an estimate, and sometimes a band that ends early.
+        """
         while not (present := np.flatnonzero(rng.random(3) < _UPTIME).tolist()):
             pass
         ligo, virgo = _between(self._ligo, rng), _between(self._virgo, rng) + rng.uniform(0, np.log(3))
@@ -61,7 +77,11 @@ def _between(curves: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def _misjudgement(shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-    """Of a published curve, none. A median over n stretches scatters like a gamma variate of shape n / 2."""
+    """The true ASD over its estimate.
+
+    It is 1 in 40% of the draws, which stand for a published curve. In the others the PSD is a median over
+    `n` stretches of data, from 6 to 60, which scatters like a gamma variate of shape `n / 2`.
+    """
     if rng.random() < 0.4:
         return np.ones(shape)
     half = np.exp(rng.uniform(np.log(3), np.log(30)))

@@ -25,15 +25,24 @@ from gravibert.settings import Data
 
 _GROUP = 32  # signals that share their observing conditions
 _CANDIDATES = 4096  # sources that a group is chosen from
-_ORIENTATIONS = 200_000
-_FAINTEST, _LOUDER = 3.0, 1.65
-"""Optimal SNRs run from the first to the second times `max_snr`. Almost no others are observed in range:
-noise lifts few fainter ones, and even a poor PSD dims no louder one that far."""
-_BANDS = 24
+_ORIENTATIONS = 200_000  # directions and orientations, drawn once
+# Optimal SNRs are drawn from `_FAINTEST` to `_LOUDER * max_snr`. Almost no other source is observed in range:
+# noise lifts few fainter ones, and even a poor PSD dims no louder one that far.
+_FAINTEST = 3.0
+_LOUDER = 1.65
+_BANDS = 24  # frequency bands over which a candidate's SNR is summed
 
 
 def log_tilt(chirp_mass: Tensor, snr: Tensor) -> Tensor:
-    """How much more often than under the prior a source is drawn for training."""
+    """The logarithm of how much more often than under the prior a source is drawn for training.
+
+    The tilt is `(1 + (90 / Mc)^4) (SNR / 7)^k`, with `k = 5` below an SNR of 7 and `k = 2.6` above. It stops
+    growing at an SNR of 40.
+
+    Args:
+        chirp_mass: `Mc`, in detector-frame solar masses.
+        snr: The optimal network SNR.
+    """
     loudness = (snr.clamp(max=40) / 7).log()
     return (90 / chirp_mass).pow(4).log1p() + torch.minimum(2.6 * loudness, 5 * loudness)
 
@@ -52,7 +61,14 @@ class _Sources(NamedTuple):
 
 
 class Mergers(Part):
-    """A batch's parameters are those of `BOUNDS`, then `log_tilt`. The test part follows the prior itself."""
+    """One part of the simulated data set. A batch's parameters are those of `BOUNDS`, then `log_tilt`.
+
+    Args:
+        part: `train`, `val` or `test`. The test part is not tilted, so it follows the prior itself.
+        count: The number of signals. For `train`, it is also the number of waveforms that they share.
+        observatories: Draws the detectors and their noise.
+        settings: The approximant, the seed and the range of SNRs.
+    """
 
     def __init__(self, part: str, count: int, observatories: Observatories, settings: Data) -> None:
         assert settings.observing is not None
@@ -70,6 +86,12 @@ class Mergers(Part):
         return self.count
 
     def batch(self, rows: Rows, fresh: np.random.Generator | None = None) -> Batch:
+        """As many windows as there are `rows`.
+
+        Args:
+            rows: The first of them seeds the draw, so the same rows give the same batch.
+            fresh: A generator to draw from in place of that seed.
+        """
         rng = fresh or np.random.default_rng((*self.key, int(rows[0])))
         sizes = np.diff([*range(0, len(rows), _GROUP), len(rows)]).tolist()
         windows, parameters = zip(*(self._group(size, rng) for size in sizes), strict=True)
@@ -80,7 +102,10 @@ class Mergers(Part):
         _ = self._bank, self._orientations
 
     def examples(self, count: int) -> Examples:
-        """Sources have `chirp_mass`, `mass_ratio`, `chi_eff` and `luminosity_distance`."""
+        """Signals without noise, to which the front end fits its templates.
+
+        Their sources have `chirp_mass`, `mass_ratio`, `chi_eff` and `luminosity_distance`.
+        """
         binaries = draw_binaries(count, np.random.default_rng(self.key))
         white = self._on_grid(self._at_nodes(binaries)) * torch.from_numpy(self.observatories.typical)
         white *= noise.phase_ramp(torch.tensor(MERGER), torch.tensor(0.0), _frequencies())
@@ -115,9 +140,9 @@ class Mergers(Part):
         return cut_windows(white, sensitivity, conditions.present), torch.from_numpy(parameters).float()
 
     def _sources(self, count: int, conditions: Conditions, rng: np.random.Generator) -> _Sources:
-        """Each binary and orientation as often as the tilted prior puts it within the range of SNRs.
+        """Draw each binary and orientation as often as the tilted prior puts it within the range of SNRs.
 
-        The SNRs, summed over a few bands, are rough. They only shape the tilt, so that does no harm.
+        The SNRs are rough, being summed over a few bands. They only shape the tilt, so that does no harm.
         """
         intrinsic, _, power = self._bank
         binary, orientation = rng.integers([[self.binaries], [_ORIENTATIONS]], size=(2, _CANDIDATES))

@@ -24,7 +24,12 @@ MAX_WINDOWS = 200_000  # 3.7 GB
 
 
 class Recordings(Part):
-    """`simulated` supplies the templates of the front end."""
+    """One part of a data set of real strain.
+
+    Args:
+        windows: Its share of what `read_windows` gives.
+        simulated: Supplies the whitening, and the signals that the front end's templates are chosen from.
+    """
 
     def __init__(self, windows: Tensor, simulated: Mergers) -> None:
         self.windows, self.simulated, self.whitening = windows, simulated, simulated.whitening
@@ -33,9 +38,11 @@ class Recordings(Part):
         return len(self.windows)
 
     def batch(self, rows: Rows, fresh: np.random.Generator | None = None) -> Batch:
+        """These windows. Real strain has no labels, so every parameter is NaN."""
         return Batch(self.windows[rows], torch.full((len(rows), len(BOUNDS) + 1), torch.nan), int(rows[0]))
 
     def examples(self, count: int) -> Examples:
+        """Simulated signals without noise, to which the front end fits its templates."""
         return self.simulated.examples(count)
 
 
