@@ -24,12 +24,12 @@ from gravibert.data.lvk.window import MERGER, window_of
 from gravibert.data.segment import Layout, recorded_segment
 from gravibert.data.strain.files import read_strain
 from gravibert.events.injection import add_noise, silent_segment
-from gravibert.events.model import PARAMETERS
+from gravibert.events.parametrisation import SOURCE_PARAMETERS
 from gravibert.events.prediction import load_network, predict
-from gravibert.events.priors.defaults import event_priors
+from gravibert.events.priors.defaults import default_priors
 from gravibert.likelihood.aligned import Projector, Segment
 from gravibert.physics.curves import find_curve, read_curve
-from gravibert.physics.parameters import BOUNDS, LEVELS
+from gravibert.physics.parameters import LEVELS
 from gravibert.physics.templates import derived
 from gravibert.report.calibration import p_values, pp_figure
 from gravibert.tasks.ranking import TESTED, describe
@@ -106,19 +106,19 @@ def _segments(folder: Path, step: float) -> list[Segment]:
 
 def _injections(backgrounds: list[Segment], add_gaussian: bool, rng: np.random.Generator) -> Injected:
     """Each source is projected once, and then laid on one of the backgrounds."""
-    projector = Projector(backgrounds[0], NETWORK.approximant, BOUNDS["chirp_mass"][0])
+    projector = Projector(backgrounds[0], NETWORK.approximant, NETWORK.domain.bounds["chirp_mass"][0])
     gps = backgrounds[0].start_time + MERGER
-    priors = event_priors(gps)
+    priors = default_priors(gps, NETWORK.domain.bounds)
     while True:
         for source in pd.DataFrame(
-            {name: priors[name].rescale(rng.random(1000)) for name in PARAMETERS}
+            {name: priors[name].rescale(rng.random(1000)) for name in SOURCE_PARAMETERS}
         ).to_dict("records"):
             background, signal = backgrounds[rng.integers(len(backgrounds))], projector.signal(source)
             if background.optimal_snr(signal) < 2:
                 continue
             segment = replace(background, strain=background.strain + signal)
             segment = add_noise(segment, rng) if add_gaussian else segment
-            if NETWORK.in_range(NETWORK.search(window_of(segment))):
+            if NETWORK.search(window_of(segment)).within(NETWORK.observing):
                 yield segment, source | derived(source) | {"geocent_time": source["geocent_time"] - gps}
 
 

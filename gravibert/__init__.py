@@ -41,18 +41,23 @@ def predict_event(
 ) -> Prediction:
     """The network's posterior for a merger near `gps`, as `python -m gravibert.predict` gives it.
 
-    `strain` holds a `TimeSeries` of gwpy or pycbc for each detector: in a dict by detector, or in a list if
-    their names tell. The result has `samples`, a DataFrame, or else a `reason` why there are none.
-    `overrule` names checks that may fail; the result lists those that did as `overruled`.
+    Args:
+        strain: A `TimeSeries` of gwpy or pycbc for each detector: in a dict by detector, or in a list if
+            their names say which detector each is from.
+        gps: The merger time, to 0.5 s.
+        psd: A noise curve's file or name for each series. By default, the noise is estimated from the strain.
+        checkpoint: A posterior network's file or run folder. By default, the one that comes with gravibert.
+        samples: The number of posterior samples.
+        seed: Sets their draw.
+        overrule: The names of the checks that may fail. The result lists those that did as `overruled`.
+
+    Returns:
+        A `Prediction` with `samples`, a DataFrame, or else with a `reason` why there are none.
     """
-    from gravibert.data.segment import Layout, load_curves, recorded_segment, strains_of
-    from gravibert.events.location import centred
+    from gravibert.data.segment import load_curves, strains_of
+    from gravibert.events.inputs import event_for_network
     from gravibert.events.prediction import load_network, predict
 
     strains, curves, network = strains_of(strain, float(gps)), load_curves(psd), load_network(checkpoint)
-    _, segment, trigger = centred(
-        lambda time: recorded_segment(strains, curves, Layout(time), overrule).most_sensitive_first(),
-        float(gps),
-        network.approximant,
-    )
-    return predict(segment, network, samples, seed, overrule, trigger)
+    event = event_for_network(strains, curves, float(gps), network, overrule)
+    return predict(event.segment, network, samples, seed, overrule, event.candidate)

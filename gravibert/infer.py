@@ -5,6 +5,7 @@ from gravibert.events.settings import Infer
 
 
 def main(settings: Infer) -> None:
+    """Run the command with the settings that Hydra has composed."""
     from gravibert.events.run import infer  # torch and bilby take seconds, which `--help` should not pay
 
     infer(settings)

@@ -5,6 +5,7 @@ from gravibert.events.settings import Predict
 
 
 def main(settings: Predict) -> None:
+    """Run the command with the settings that Hydra has composed."""
     from gravibert.events.run import predict  # torch and bilby take seconds, which `--help` should not pay
 
     predict(settings)

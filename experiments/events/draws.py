@@ -11,7 +11,7 @@ from experiments.events.trials import GLITCHES, gaussian_noise, glitch, merger, 
 from gravibert.data.segment import Layout, recorded_segment, spectrum_of
 from gravibert.data.strain.series import Strain
 from gravibert.events.injection import design_curve
-from gravibert.events.model import PARAMETERS
+from gravibert.events.parametrisation import SOURCE_PARAMETERS
 from gravibert.events.priors.defaults import default_priors
 from gravibert.likelihood.aligned import Segment
 
@@ -88,7 +88,7 @@ def _spectra(noise: list[Strain], added: list[Strain], gps: float) -> tuple[Segm
 def _source(gps: float, rng: np.random.Generator) -> dict[str, float]:
     """From the default prior, which favours heavy binaries; or, half the time, log-uniform in chirp mass."""
     priors = default_priors(gps)
-    source = {name: float(priors[name].rescale(rng.random())) for name in PARAMETERS}
+    source = {name: float(priors[name].rescale(rng.random())) for name in SOURCE_PARAMETERS}
     if rng.random() < 0.5:
         bounds = priors["chirp_mass"].minimum, priors["chirp_mass"].maximum
         source["chirp_mass"] = float(np.exp(rng.uniform(*np.log(bounds))))

@@ -16,11 +16,9 @@ import pandas as pd
 from experiments.events.draws import Draws, Trial
 from experiments.events.trials import recordings
 from experiments.flex.records import keep, load
-from gravibert.data.segment import Layout, recorded_segment
 from gravibert.events.analysis import analyse
-from gravibert.events.location import centred
+from gravibert.events.inputs import event_for_network
 from gravibert.events.prediction import load_network, predict
-from gravibert.events.priors.defaults import default_priors
 
 COUNTS = {"noise": 150, "glitch": 150, "signal": 200}
 SEED = 2027
@@ -31,14 +29,10 @@ NETWORK = load_network()
 def judged(trial: Trial) -> dict[str, Any]:
     """The check that each command refuses the trial by, if any, with default settings."""
     began = time.process_time()
-    gps, segment, trigger = centred(
-        lambda time: recorded_segment(trial.strains, [], Layout(time)).most_sensitive_first(),
-        trial.gps,
-        NETWORK.approximant,
-    )
-    priors = default_priors(gps)
-    first = predict(segment, NETWORK, trigger=trigger).verdict.objection
-    analysis = analyse(segment, priors, network=NETWORK, trigger=trigger)
+    event = event_for_network(trial.strains, [], trial.gps, NETWORK)
+    segment, priors = event.segment, event.priors
+    first = predict(segment, NETWORK, candidate=event.candidate).verdict.objection
+    analysis = analyse(segment, priors, network=NETWORK, candidate=event.candidate)
     final, about = analysis.verdict.objection, dict(trial.about)
     entry: dict[str, Any] = {
         "predict": first and first.check,

@@ -16,7 +16,7 @@ import pandas as pd
 
 from experiments.flex.records import js_bits, keep, measured_analysis, peak_megabytes
 from gravibert.cli import compose
-from gravibert.events.model import PARAMETERS
+from gravibert.events.parametrisation import SOURCE_PARAMETERS
 from gravibert.events.priors.defaults import event_priors
 from gravibert.events.settings import Infer
 from gravibert.likelihood.aligned import Likelihood, Segment
@@ -40,7 +40,9 @@ class Reference:
     def compare(self, samples: pd.DataFrame) -> dict[str, Any]:
         truth = pd.read_csv(self.folder / "importance_posterior.csv")
         return {
-            "js_bits": {name: js_bits(samples[name], truth[name]) for name in PARAMETERS if name in samples},
+            "js_bits": {
+                name: js_bits(samples[name], truth[name]) for name in SOURCE_PARAMETERS if name in samples
+            },
             "minor_mode": float(np.mean(samples["theta_jn"] < np.pi / 2)),
             "peak_megabytes": peak_megabytes(),
         }
@@ -76,8 +78,8 @@ def likelihood(reference: Reference) -> None:
         reference.bilby_likelihood(),
     )
     columns, rows = (
-        {name: points[name].to_numpy() for name in PARAMETERS},
-        points[list(PARAMETERS)].to_dict("records"),
+        {name: points[name].to_numpy() for name in SOURCE_PARAMETERS},
+        points[list(SOURCE_PARAMETERS)].to_dict("records"),
     )
     calls = {
         "ours": lambda: ours(columns),
@@ -141,7 +143,9 @@ def nessai(reference: Reference) -> None:
 
 
 def _flex(reference: Reference, key: str, **options: Any) -> None:
-    analysis, entry = measured_analysis(reference.segment, reference.priors, stated=PARAMETERS, **options)
+    analysis, entry = measured_analysis(
+        reference.segment, reference.priors, stated=SOURCE_PARAMETERS, **options
+    )
     (run,) = analysis.runs
     checks = [cycle.check_ess_fraction for cycle in run.flex.cycles]
     keep("gw150914", key, entry | {"checks": checks} | reference.compare(run.samples))

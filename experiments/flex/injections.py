@@ -19,7 +19,7 @@ from experiments.events.trials import gaussian_noise, merger, plus
 from experiments.flex.records import IMAGES, keep, load, measured_analysis
 from gravibert.data.segment import Layout, recorded_segment
 from gravibert.events.injection import design_curve, silent_segment
-from gravibert.events.model import PARAMETERS
+from gravibert.events.parametrisation import SOURCE_PARAMETERS
 from gravibert.events.priors.defaults import event_priors
 from gravibert.events.search import snr_squared
 from gravibert.likelihood.aligned import Projector, Segment
@@ -31,7 +31,7 @@ THRESHOLD = 10.0
 PRIORS = event_priors(GPS) | {"chirp_mass": UniformInComponentsChirpMass(20, 100, name="chirp_mass")}
 
 
-class Survey:
+class Campaign:
     """Simulates a network's data until the bank finds something."""
 
     def __init__(self, detectors: tuple[str, ...]) -> None:
@@ -50,7 +50,7 @@ class Survey:
     def next_event(self, seconds: int, rng: np.random.Generator) -> tuple[Segment, dict[str, float], float]:
         """The data, the source and its optimal SNR. Noise cannot lift an SNR of 4 to the threshold."""
         while True:
-            source = {name: float(PRIORS[name].rescale(rng.random())) for name in PARAMETERS}
+            source = {name: float(PRIORS[name].rescale(rng.random())) for name in SOURCE_PARAMETERS}
             if (snr := self.silence.optimal_snr(self.projector.signal(source))) < 4:
                 continue
             start = int(GPS) - seconds // 2
@@ -61,16 +61,16 @@ class Survey:
 
 
 def run(count: int) -> None:
-    surveys = [Survey(network) for network in NETWORKS]
+    campaigns = [Campaign(network) for network in NETWORKS]
     for index in range(count):
         if str(index) not in load("injections"):
             seconds, rng = (24, 32)[index // 2 % 2], np.random.default_rng([17607, index])
-            segment, source, snr = surveys[index % 2].next_event(seconds, rng)
-            analysis, entry = measured_analysis(segment, PRIORS, seed=index, stated=PARAMETERS)
+            segment, source, snr = campaigns[index % 2].next_event(seconds, rng)
+            analysis, entry = measured_analysis(segment, PRIORS, seed=index, stated=SOURCE_PARAMETERS)
             entry |= {"detectors": len(segment.detectors), "file_seconds": seconds, "snr": snr}
             if analysis.runs:
                 samples = analysis.runs[-1].samples
-                entry["ranks"] = [float(np.mean(samples[name] < source[name])) for name in PARAMETERS]
+                entry["ranks"] = [float(np.mean(samples[name] < source[name])) for name in SOURCE_PARAMETERS]
             keep("injections", str(index), entry)
 
 
@@ -78,7 +78,7 @@ def run(count: int) -> None:
 def summarise() -> None:
     """Every injection that was sampled counts in the plot, whatever the verdict on it."""
     runs = pd.DataFrame(load("injections").values())
-    ranks = pd.DataFrame(runs["ranks"].dropna().tolist(), columns=PARAMETERS)
+    ranks = pd.DataFrame(runs["ranks"].dropna().tolist(), columns=SOURCE_PARAMETERS)
     each, combined = p_values(ranks)
     spread = runs[["snr", "ess_fraction", "cycles", "likelihood_calls", "cpu_seconds"]].agg(
         ["min", "median", "max"]

@@ -13,7 +13,7 @@ import numpy as np
 
 from experiments.flex.records import js_bits, keep, measured_analysis
 from gravibert.events.inputs import load_event
-from gravibert.events.model import PARAMETERS
+from gravibert.events.parametrisation import SOURCE_PARAMETERS
 from gravibert.events.settings import Infer, Injection
 
 BROAD = "chirp_mass = UniformInComponentsChirpMass(name='chirp_mass', minimum=10, maximum=150)"
@@ -43,7 +43,7 @@ def run(name: str, prior_file: Path) -> None:
         measured_analysis(event.segment, event.priors, approximant, seed=s) for s in (1, 2)
     )
     one, other = first.runs[-1].samples, second.runs[-1].samples
-    largest = max(js_bits(one[each], other[each]) for each in PARAMETERS)
+    largest = max(js_bits(one[each], other[each]) for each in SOURCE_PARAMETERS)
     rank = float(np.mean(one["chirp_mass"] < injection.chirp_mass))
     keep("limits", name, {"runs": [entry, again], "largest_js_bits": largest, "chirp_mass_rank": rank})
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,87 +11,71 @@ import pandas as pd
 
 from gravibert.data.lvk.window import unsuited
 from gravibert.data.segment import lightest_in
-from gravibert.events.checks.agreement import best_sample, outside, posterior_misses
-from gravibert.events.checks.survey import Survey
-from gravibert.events.checks.verdict import Examination, Verdict
-from gravibert.events.edges import Edge, examine_edges, surveyed_edges, widened
-from gravibert.events.location import Trigger, find_trigger, followed, lies_elsewhere
-from gravibert.events.model import Model, build_model
-from gravibert.events.prediction import Guess
+from gravibert.events.checks.agreement import flex_findings, network_findings
+from gravibert.events.checks.examination import Examination
+from gravibert.events.checks.verdict import Verdict, judge
+from gravibert.events.edges import surveyed_edges, widened
+from gravibert.events.guess import guess_posterior
+from gravibert.events.location import Candidate, best_sample, find_candidate, followed, lies_elsewhere
+from gravibert.events.parametrisation import parametrise
 from gravibert.events.priors.defaults import Priors, at_default, default_priors, is_default
-from gravibert.events.search import Fit, Search, Span, gps_of
-from gravibert.findings import Finding
-from gravibert.flex.cycle import run
+from gravibert.events.sampling import FlexRun, run_flex
+from gravibert.events.search import DENSE_FROM, Fit, Search, Span, gps_of
 from gravibert.flex.result import Result
 from gravibert.flex.settings import Settings
 from gravibert.likelihood.aligned import Segment
-from gravibert.physics.parameters import BOUNDS
-from gravibert.physics.templates import INTRINSIC
-from gravibert.storage.files import digest
 from gravibert.trained.amortised import Amortised
 
-CHECKPOINT = "checkpoint-{}.npz"
-"""The file that lets a run of FLEX go on, named for its prior."""
-
-_GUESSES, _SHORTER = 2000, 4
-_MOST_RUNS = 3
-_BETTER = 4.0  # in SNR squared: a sample that beats the search by this has the data judged again
-
-
-@dataclass(frozen=True)
-class Run:
-    """One run of FLEX under one prior, whatever the verdict on it."""
-
-    model: Model
-    flex: Result
-    samples: pd.DataFrame
-    edges: list[Edge]
-
-    @property
-    def likelihood_calls(self) -> int:
-        """Design, checks, guard and any look beyond the prior. Each call makes one waveform."""
-        return self.flex.likelihood_calls + sum(edge.likelihood_calls for edge in self.edges)
+_GUESSES = 2000  # samples of the network for a warm start
+_MOST_RUNS = 3  # of FLEX, each under a wider prior than the last
+_BETTER = 4.0  # in SNR squared: if a sample beats the search by this much, the data are judged again
 
 
 @dataclass(frozen=True)
 class Analysis:
-    """Where there is a `reason` against an answer, there are no `samples`.
+    """What `analyse` found: either `samples`, or a `reason` why there are none.
 
     Attributes:
-        priors: As they were used: a default bound is moved if the posterior lies against it.
-        fit: The best that the search found.
+        verdict: The checks that failed, and the notes.
+        priors: As they were used. A default bound is moved if the posterior lies against it.
+        fit: The best fit that the search found.
         runs: One for each prior that was tried. There is none if the data were refused beforehand.
+        seconds: The time that the analysis took.
         warm: Whether FLEX started from the network's answer.
-        other_waveforms: Those that the search and the checks made.
+        other_waveforms: The number of waveforms that the search and the checks made.
     """
 
     verdict: Verdict
     priors: Priors
     fit: Fit
-    runs: list[Run]
+    runs: list[FlexRun]
     seconds: float
     warm: bool
     other_waveforms: int
 
     @property
     def reason(self) -> str | None:
+        """Why there is no answer, or None if there is one."""
         return self.verdict.reason
 
     @property
     def samples(self) -> pd.DataFrame | None:
-        """Equally weighted."""
+        """Equally weighted posterior samples, or None if there is no answer."""
         return None if self.reason else self.runs[-1].samples
 
     @property
     def flex(self) -> Result | None:
+        """The result of FLEX's last run, or None if it never ran."""
         return self.runs[-1].flex if self.runs else None
 
     @property
     def likelihood_calls(self) -> int:
+        """The likelihood calls of all runs together."""
         return sum(each.likelihood_calls for each in self.runs)
 
     @property
     def waveform_calls(self) -> int:
+        """Every waveform that was made, for the likelihood, the search or the checks."""
         return self.likelihood_calls + self.other_waveforms
 
 
@@ -106,96 +90,89 @@ def analyse(
     network: Amortised | None = None,
     overrule: Collection[str] = (),
     stated: Collection[str] = (),
-    trigger: Trigger | None = None,
+    candidate: Candidate | None = None,
 ) -> Analysis:
-    """Judge the data, sample the posterior, and judge that.
+    """Check the data, sample the posterior with FLEX, and check the samples.
 
     Args:
+        segment: The strain and its noise.
+        priors: A prior for every parameter, as `default_priors` or `event_priors` gives them.
+        approximant: An aligned-spin, frequency-domain waveform model of LAL.
+        settings: Those of FLEX.
+        marginalise: `all` integrates out every extrinsic parameter, and `distance_phase` only those two.
+        seed: Sets every random draw.
         checkpoints: A folder that lets a stopped analysis go on.
-        network: FLEX starts from its answer, if that fits the data and the prior is the default.
-        overrule: The checks that may fail.
+        network: FLEX starts from its answer, if that fits the data and `priors` is its training prior.
+        overrule: The names of the checks that may fail.
         stated: The parameters whose prior must stay as it is, even though it equals the default.
-        trigger: Saves the search, if that has been made.
+        candidate: The result of the search, if the segment has been searched already.
     """
     began, settings, given = time.perf_counter(), settings or Settings(), priors
-    ours = at_default(priors, gps_of(segment)).difference(stated)
-    trigger = trigger or find_trigger(segment, approximant, _window(segment, priors))
-    fit, waveforms = trigger.fit, trigger.waveforms
-    if "geocent_time" in ours and lies_elsewhere(fit):
+    movable = at_default(priors, gps_of(segment)).difference(stated)
+
+    candidate = candidate or find_candidate(segment, approximant, _allowed_times(segment, priors))
+    fit = candidate.fit
+    if "geocent_time" in movable and lies_elsewhere(fit):
         priors = priors | {"geocent_time": default_priors(gps_of(segment) + fit.time)["geocent_time"]}
         segment = followed(segment, fit)
-    window, least = _window(segment, priors), priors["chirp_mass"].minimum
-    lightest = min(math.ceil(10 * lightest_in(segment.duration, segment.frequencies[0])) / 10, least)
-    examination = Examination(segment, fit, window, lightest if "chirp_mass" in ours else 0)
-    verdict = examination.verdict(overrule)
-    bank_is_dense = least >= BOUNDS["chirp_mass"][0]  # below that, FLEX may find what the search has missed
-    if verdict.objection and (bank_is_dense or verdict.objection in segment.findings):
-        return Analysis(verdict, priors, fit, [], time.perf_counter() - began, False, waveforms)
+    span, lightest = _allowed_times(segment, priors), _lightest(segment, priors)
 
-    while wider := widened(priors, surveyed_edges(examination.survey, priors), ours, lightest):
+    examination = Examination(segment, fit, span, lightest if "chirp_mass" in movable else 0)
+    verdict = judge(examination, overrule)
+    # Where the bank is sparse, FLEX may find a signal that the search has missed, so it runs all the same.
+    search_is_sure = priors["chirp_mass"].minimum >= DENSE_FROM
+    if verdict.objection and (search_is_sure or verdict.objection in segment.findings):
+        return Analysis(verdict, priors, fit, [], time.perf_counter() - began, False, candidate.waveforms)
+
+    while wider := widened(priors, surveyed_edges(examination.survey, priors), movable, lightest):
         priors = priors | wider
-    guesses = None
-    if network and is_default(given, gps_of(segment)) and marginalise == "all" and not unsuited(segment):
-        guess = Guess(segment, network, _GUESSES, seed)
-        guesses = None if any(guess.findings(fit)) else guess.samples
-        waveforms += guess.search.waveforms
-    runs: list[Run] = []
+    guesses, guess_waveforms = None, 0
+    if network and marginalise == "all":
+        guesses, guess_waveforms = _warm_start(segment, given, fit, network, seed)
+    runs: list[FlexRun] = []
     while True:
-        model = build_model(segment, priors, approximant, marginalise, np.random.default_rng([seed, 1]))
-        runs.append(_run(model, settings, seed, guesses, checkpoints, examination.survey))
-        if len(runs) == _MOST_RUNS or not (wider := widened(priors, runs[-1].edges, ours, lightest)):
+        rng = np.random.default_rng([seed, 1])
+        parametrisation = parametrise(segment, priors, approximant, marginalise, rng)
+        runs.append(run_flex(parametrisation, settings, seed, examination.survey, guesses, checkpoints))
+        if len(runs) == _MOST_RUNS or not (wider := widened(priors, runs[-1].edges, movable, lightest)):
             break
         priors = priors | wider
 
     search = Search(segment, approximant)
-    answer = best_sample(search, runs[-1].samples, window)
-    waveforms += examination.survey.likelihood_calls
+    answer = best_sample(search, runs[-1].samples, span)
     if answer.power > fit.power + _BETTER:
         fit = search.refined(answer)
-        verdict = Examination(segment, fit, window, 0).verdict(overrule)
-    verdict.hear(_findings(runs[-1], answer, fit, ours))
+        verdict = judge(Examination(segment, fit, span, 0), overrule)
+    verdict.hear(flex_findings(runs[-1], answer, fit, movable))
     verdict.notes += [*_widenings(given, priors), *(str(edge) for edge in runs[-1].edges if edge.touched)]
-    seconds = time.perf_counter() - began
-    return Analysis(verdict, priors, fit, runs, seconds, guesses is not None, waveforms + search.waveforms)
+    waveforms = candidate.waveforms + guess_waveforms + examination.survey.likelihood_calls + search.waveforms
+    return Analysis(verdict, priors, fit, runs, time.perf_counter() - began, guesses is not None, waveforms)
 
 
-def _window(segment: Segment, priors: Priors) -> Span:
+def _allowed_times(segment: Segment, priors: Priors) -> Span:
+    """The prior's range of merger times, in seconds from the segment's `gps`."""
     return priors["geocent_time"].minimum - gps_of(segment), priors["geocent_time"].maximum - gps_of(segment)
 
 
-def _run(
-    model: Model,
-    settings: Settings,
-    seed: int,
-    guesses: pd.DataFrame | None,
-    checkpoints: Path | None,
-    survey: Survey,
-) -> Run:
-    """Guesses have been checked against a search of the whole prior, so FLEX's own search can be shorter."""
-    start = None
-    if guesses is not None:
-        start = np.column_stack([model.priors[name].cdf(guesses[name].to_numpy()) for name in INTRINSIC])
-        brief = max(settings.design.prior_calls // _SHORTER, 100)
-        settings = replace(settings, design=replace(settings.design, prior_calls=brief))
-    checkpoint = checkpoints and checkpoints / CHECKPOINT.format(digest(repr(model.priors)))
-    result = run(model.problem, settings, seed, start, checkpoint)
-    samples = model.complete(result.posterior.equally_weighted(model.rng))
-    edges = examine_edges(model, samples, result.posterior.log_evidence, survey)
-    return Run(model, result, pd.DataFrame(samples), edges)
+def _lightest(segment: Segment, priors: Priors) -> float:
+    """The least chirp mass that the segment holds, rounded up to 0.1, or the prior's least if it is lower."""
+    held = math.ceil(10 * lightest_in(segment.duration, segment.frequencies[0])) / 10
+    return min(held, priors["chirp_mass"].minimum)
 
 
-def _findings(last: Run, answer: Fit, best: Fit, ours: Collection[str]) -> Iterator[Finding]:
-    """A bound of the user's may cut the posterior, unless next to nothing is left. One of ours may not."""
-    for edge in last.edges:
-        if edge.piled_up or (edge.parameter in ours and edge.share_beyond > 0.5):
-            yield Finding("bounds", str(edge))
-    yield from outside(answer, best, last.model.priors)
-    if last.flex.reason:
-        yield Finding("convergence", f"FLEX did not converge: {last.flex.reason}")
-    yield from posterior_misses(last.samples["log_likelihood"].max(), best)
+def _warm_start(
+    segment: Segment, priors: Priors, best: Fit, network: Amortised, seed: int
+) -> tuple[pd.DataFrame | None, int]:
+    """The network's samples if FLEX can start from them, and the waveforms that it took to check them."""
+    if not is_default(priors, gps_of(segment), network.domain.bounds) or unsuited(segment):
+        return None, 0
+    guess, search = guess_posterior(segment, network, _GUESSES, seed), Search(segment, network.approximant)
+    failed = any(network_findings(guess, network, search, best))
+    return None if failed else guess.samples, search.waveforms
 
 
 def _widenings(given: Priors, used: Priors) -> Iterator[str]:
+    """A note for each prior that was widened."""
     for name, prior in used.items():
         if prior is not given[name] and name != "geocent_time":
             bounds = f"{prior.minimum:.12g} to {prior.maximum:.12g}"

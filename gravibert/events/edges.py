@@ -1,4 +1,4 @@
-"""Is the source outside the prior? Look beyond a bound that the posterior touches, and move it if ours."""
+"""Is the source outside the prior? Look beyond a bound that the posterior touches, and move a default one."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -8,9 +8,9 @@ import numpy as np
 from bilby.core.prior import Constraint, PowerLaw, Prior
 from scipy.special import expit
 
-from gravibert.events.checks.survey import Survey
-from gravibert.events.model import Model, build_model
+from gravibert.events.parametrisation import Parametrisation, parametrise
 from gravibert.events.priors.defaults import Priors, constraints
+from gravibert.events.survey import Survey
 from gravibert.flex.design import rough_log_evidence
 from gravibert.physics.parameters import PILED_UP
 from gravibert.physics.templates import Parameters
@@ -19,6 +19,7 @@ WIDEN = 0.2
 """A default bound is moved if more than this share of the posterior lies beyond it."""
 
 _TRACE = 0.02
+"""A posterior touches a bound if more than this share of it lies there or beyond."""
 _SLIVER = 0.01
 """A constraint that cuts off less of the prior than this is not looked beyond."""
 _STEPS = {"chirp_mass": 2.0, "mass_ratio": 2.5, "luminosity_distance": 4.0}
@@ -27,7 +28,15 @@ _STEPS = {"chirp_mass": 2.0, "mass_ratio": 2.5, "luminosity_distance": 4.0}
 
 @dataclass(frozen=True)
 class Edge:
-    """A bound, and the share of the posterior that would lie beyond it if the prior went on."""
+    """A bound of the prior, and how much of the posterior it cuts off.
+
+    Attributes:
+        parameter: The name of the prior or constraint.
+        side: `minimum` or `maximum`.
+        bound: Its value.
+        share_beyond: `Z_out / (Z_in + Z_out)`, where `Z_out` is the evidence of the prior's continuation.
+        likelihood_calls: What it cost to find that share.
+    """
 
     parameter: str
     side: str
@@ -37,10 +46,12 @@ class Edge:
 
     @property
     def touched(self) -> bool:
+        """Whether enough lies beyond the bound to deserve a note."""
         return self.share_beyond > _TRACE
 
     @property
     def piled_up(self) -> bool:
+        """Whether so much lies beyond the bound that what is left inside is no answer."""
         return self.share_beyond > PILED_UP
 
     def __str__(self) -> str:
@@ -52,35 +63,47 @@ class Edge:
 
 
 def surveyed_edges(survey: Survey, priors: Priors) -> list[Edge]:
-    """Each bound that could be moved, with the survey's rough share."""
+    """Each bound beyond which a source could lie, with the survey's rough share."""
     return [
         Edge(name, side, bound, survey.share(name, side, bound)) for name, side, bound in _open_bounds(priors)
     ]
 
 
-def examine_edges(model: Model, samples: Parameters, log_evidence: float, survey: Survey) -> list[Edge]:
-    """The bounds that the posterior touches, or beyond which the survey saw more, each with its share."""
-    inside = log_evidence + np.log(model.problem.allowed_fraction(model.rng))  # as evidences outside count
+def examine_edges(
+    parametrisation: Parametrisation, samples: Parameters, log_evidence: float, survey: Survey
+) -> list[Edge]:
+    """Measure the share beyond each bound that the posterior touches, or beyond which the survey saw much.
+
+    Args:
+        parametrisation: The likelihood and the prior that were sampled.
+        samples: The posterior under that prior.
+        log_evidence: Its ln B.
+        survey: The rough posterior without bounds.
+    """
+    # FLEX divides by the share of the prior that the constraints allow. The evidences outside do not.
+    inside = log_evidence + np.log(parametrisation.problem.allowed_fraction(parametrisation.rng))
     near = [
         (edge.parameter, edge.side, edge.bound)
-        for edge in surveyed_edges(survey, model.priors)
+        for edge in surveyed_edges(survey, parametrisation.priors)
         if edge.share_beyond > WIDEN or _touches(np.log(samples[edge.parameter] / edge.bound))
     ]
-    for (name, prior), side in product(constraints(model.priors).items(), ("minimum", "maximum")):
+    for (name, prior), side in product(constraints(parametrisation.priors).items(), ("minimum", "maximum")):
         if np.isfinite(bound := float(getattr(prior, side))) and _touches(samples[name] - bound):
             near.append((name, side, bound))
     edges = []
     for name, side, bound in near:
-        log_outside, calls = _evidence_beyond(model, name, side, bound)
+        log_outside, calls = _evidence_beyond(parametrisation, name, side, bound)
         edges.append(Edge(name, side, bound, float(expit(log_outside - inside)), calls))
     return edges
 
 
-def widened(priors: Priors, edges: Iterable[Edge], ours: Collection[str], lightest: float) -> Priors:
+def widened(priors: Priors, edges: Iterable[Edge], movable: Collection[str], lightest: float) -> Priors:
     """The default priors that these edges cut short, each one step wider. It is empty if none can move.
 
     Args:
-        ours: The parameters whose prior the user has not stated.
+        priors: The priors so far.
+        edges: Their bounds, with the share of the posterior beyond each.
+        movable: The parameters whose prior the user has not stated.
         lightest: The least chirp mass that the segment holds.
     """
     limits = {
@@ -90,7 +113,7 @@ def widened(priors: Priors, edges: Iterable[Edge], ours: Collection[str], lighte
     }
     wider: Priors = {}
     for edge in edges:
-        if edge.parameter in ours and edge.share_beyond > WIDEN:
+        if edge.parameter in movable and edge.share_beyond > WIDEN:
             bound = float(np.clip(_stepped(edge.parameter, edge.side, edge.bound), *limits[edge.parameter]))
             if bound != edge.bound:
                 prior = wider.get(edge.parameter, priors[edge.parameter])
@@ -99,7 +122,7 @@ def widened(priors: Priors, edges: Iterable[Edge], ours: Collection[str], lighte
 
 
 def _open_bounds(priors: Priors) -> list[tuple[str, str, float]]:
-    """Those at which the prior stops short, though physics goes on."""
+    """The bounds at which the prior stops although a source could lie beyond them."""
     bounds = [
         (name, side, float(getattr(priors[name], side)))
         for name, side in product(_STEPS, ("minimum", "maximum"))
@@ -125,9 +148,14 @@ def _touches(offsets: np.ndarray) -> bool:
     return bool(np.mean(gaps < np.quantile(gaps, 0.99) / 10) > _TRACE)
 
 
-def _evidence_beyond(model: Model, name: str, side: str, bound: float) -> tuple[float, int]:
-    """On the scale of the prior inside, before its constraints; and the likelihood calls that it took."""
-    priors, likelihood, log_scale = dict(model.priors), model.likelihood, 0.0
+def _evidence_beyond(
+    parametrisation: Parametrisation, name: str, side: str, bound: float
+) -> tuple[float, int]:
+    """The log evidence of the prior's continuation beyond a bound, and the likelihood calls that it took.
+
+    The continuation is normalised as the prior inside is before its constraints are applied.
+    """
+    priors, likelihood, log_scale = dict(parametrisation.priors), parametrisation.likelihood, 0.0
     if name in _STEPS:
         beyond = _continued(priors[name], bound, _stepped(name, side, bound))
         log_scale = np.log(priors[name].prob(bound) / beyond.prob(bound))
@@ -136,10 +164,12 @@ def _evidence_beyond(model: Model, name: str, side: str, bound: float) -> tuple[
     else:
         beyond = Constraint(bound, np.inf) if side == "maximum" else Constraint(-np.inf, bound)
     approximant = likelihood.templates.approximant
-    outside = build_model(likelihood.segment, priors | {name: beyond}, approximant, "all", model.rng).problem
-    if outside.allowed_fraction(model.rng) < _SLIVER:
+    outside = parametrise(
+        likelihood.segment, priors | {name: beyond}, approximant, "all", parametrisation.rng
+    ).problem
+    if outside.allowed_fraction(parametrisation.rng) < _SLIVER:
         return -np.inf, 0
-    log_evidence, calls = rough_log_evidence(outside, model.rng)
+    log_evidence, calls = rough_log_evidence(outside, parametrisation.rng)
     return log_evidence + log_scale, calls
 
 

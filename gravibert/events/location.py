@@ -9,41 +9,48 @@ import pandas as pd
 
 from gravibert.data.segment import AFTER_MERGER, ROLL_OFF, lightest_in
 from gravibert.errors import InputError
-from gravibert.events.priors.defaults import TIME_WINDOW
 from gravibert.events.search import Fit, Search, Span, gps_of, merger_of
 from gravibert.likelihood.aligned import Segment
 from gravibert.physics.detectors import EARTH_RADIUS_SECONDS
 from gravibert.physics.psd import IGNORED
 from gravibert.physics.templates import chirp_time
 
-REACH = 0.65
-"""A signal is followed this many seconds from `gps`."""
-WINDOW = -TIME_WINDOW, TIME_WINDOW
+MAX_OFFSET = 0.65
+"""A signal is followed up to this many seconds from `gps`."""
+SAMPLES_FILTERED = 192
+"""`best_sample` filters this many of a posterior's samples against the data."""
 
-_SEARCHED = -REACH, AFTER_MERGER - ROLL_OFF  # a later merger leaves its inspiral near `gps`
-_CENTRED = 0.06
-_LOUDER = 8.0  # in SNR squared, as is the next
-_CLEAR = 7.0**2
+_SEARCHED = (
+    -MAX_OFFSET,
+    AFTER_MERGER - ROLL_OFF,
+)  # to the end, since a later merger's inspiral lies near `gps`
+_CENTRED = 0.06  # a signal within this many seconds of `gps` is analysed where it is
+_LOUDER = 8.0  # the SNR squared by which a fit outside the allowed times must beat the best one inside
+_CLEAR = 7.0**2  # the SNR squared from which a fit is taken for more than noise
 _UNRECORDED = 0.02  # the share of a chirp's SNR squared that may lie before the segment
 
 
 @dataclass(frozen=True)
-class Trigger:
-    """The best fit to a segment, and the waveforms that it took to find it."""
+class Candidate:
+    """The result of the search: the best `fit` to a segment, and the number of `waveforms` that it took."""
 
     fit: Fit
     waveforms: int
 
 
-def arrivals_in(window: Span) -> Span:
-    """When a detector can see a merger that reaches the geocentre within `window`."""
-    return window[0] - EARTH_RADIUS_SECONDS, window[1] + EARTH_RADIUS_SECONDS
+def arrivals_in(span: Span) -> Span:
+    """When a detector can see a merger that reaches the geocentre within `span`."""
+    return span[0] - EARTH_RADIUS_SECONDS, span[1] + EARTH_RADIUS_SECONDS
 
 
-def find_trigger(segment: Segment, approximant: str, window: Span = WINDOW) -> Trigger:
-    """The best fit within `window`, unless a louder one outside it is all that there is to see."""
+def find_candidate(segment: Segment, approximant: str, span: Span) -> Candidate:
+    """Search the segment for a merger that reaches the geocentre within `span`, in seconds from `gps`.
+
+    A louder fit outside `span` is taken instead if the best one inside mostly vanishes once the louder is
+    subtracted. The one inside was then only a part of the same signal.
+    """
     search = Search(segment, approximant)
-    arrivals = arrivals_in(window)
+    arrivals = arrivals_in(span)
     fit = loudest = search.best_in_bank(_SEARCHED)
     if not arrivals[0] <= loudest.time <= arrivals[1]:
         fit = search.best_in_bank(arrivals)
@@ -51,49 +58,65 @@ def find_trigger(segment: Segment, approximant: str, window: Span = WINDOW) -> T
         left = rest.best_of(pd.DataFrame([fit.source]), arrivals).power
         if loudest.power > max(fit.power + _LOUDER, _CLEAR) and left < max(0.7 * fit.power, _CLEAR):
             fit = loudest
-        elif abs(loudest.time - fit.time) < _CENTRED:  # one signal, astride the window's edge
+        elif abs(loudest.time - fit.time) < _CENTRED:  # one signal, astride the span's edge
             fit = max(fit, loudest, key=lambda each: each.power)
-    return Trigger(fit, search.waveforms)
+    return Candidate(fit, search.waveforms)
+
+
+def best_sample(search: Search, samples: pd.DataFrame, span: Span) -> Fit:
+    """The best fit among the masses and spins of the first samples, for a merger within `span`."""
+    return search.best_of(samples[:SAMPLES_FILTERED], arrivals_in(span))
 
 
 def lies_elsewhere(fit: Fit) -> bool:
     """Whether the analysis should move to the fit's time."""
-    return _CENTRED < abs(fit.time) <= REACH and fit.power > _CLEAR
+    return _CENTRED < abs(fit.time) <= MAX_OFFSET and fit.power > _CLEAR
 
 
-def centring(time: float, offset: float) -> str:
+def _centring(time: float, offset: float) -> str:
     """The note on an analysis that has moved to a GPS time."""
     return f"the signal lies {offset:+.2f} s from gps, so the analysis is centred on {time:.2f}"
 
 
 def followed(segment: Segment, fit: Fit) -> Segment:
-    """For a signal that `lies_elsewhere` in a segment that cannot be cut again."""
-    return recorded_part(
-        replace(segment, notes=(*segment.notes, centring(gps_of(segment) + fit.time, fit.time))), fit
+    """The segment with a note that the analysis has moved to the fit's time.
+
+    This is for a signal that `lies_elsewhere` in a segment that cannot be cut again. Its band may shrink.
+    """
+    return _recorded_part(
+        replace(segment, notes=(*segment.notes, _centring(gps_of(segment) + fit.time, fit.time))), fit
     )
 
 
-def centred(cut: Callable[[float], Segment], gps: float, approximant: str) -> tuple[float, Segment, Trigger]:
-    """The time of the signal near `gps`, the segment for that time, and the best fit to it.
+def centred(
+    cut: Callable[[float], Segment], gps: float, approximant: str, span: Span
+) -> tuple[float, Segment, Candidate]:
+    """Search recorded strain near `gps`, and cut it again if the signal `lies_elsewhere`.
 
     Args:
-        cut: Makes the segment of recorded strain for a GPS time.
+        cut: Makes the segment for a GPS time.
+        gps: The time that the user gave.
+        approximant: The waveform model of the search.
+        span: The merger times that the prior allows, in seconds from the time that is analysed.
+
+    Returns:
+        The GPS time to analyse, the segment for that time, and the result of the search in it.
     """
     segment = cut(gps)
-    trigger = find_trigger(segment, approximant)
-    if lies_elsewhere(trigger.fit):
-        found = round(gps + trigger.fit.time, 2)
+    candidate = find_candidate(segment, approximant, span)
+    if lies_elsewhere(candidate.fit):
+        found = round(gps + candidate.fit.time, 2)
         with suppress(InputError):  # the data end there, so only the prior on time will move
             moved = cut(found)
-            gps, segment = found, replace(moved, notes=(*moved.notes, centring(found, found - gps)))
+            gps, segment = found, replace(moved, notes=(*moved.notes, _centring(found, found - gps)))
             search = Search(segment, approximant)
-            fit = search.refined(search.best_of(pd.DataFrame([trigger.fit.source]), WINDOW))
-            trigger = Trigger(fit, trigger.waveforms + search.waveforms)
-    return gps, recorded_part(segment, trigger.fit), trigger
+            fit = search.refined(search.best_of(pd.DataFrame([candidate.fit.source]), span))
+            candidate = Candidate(fit, candidate.waveforms + search.waveforms)
+    return gps, _recorded_part(segment, candidate.fit), candidate
 
 
-def recorded_part(segment: Segment, fit: Fit) -> Segment:
-    """Without the frequencies that a long chirp had passed when the segment began, if they matter."""
+def _recorded_part(segment: Segment, fit: Fit) -> Segment:
+    """The segment without the frequencies that a long chirp had passed before it began, if they matter."""
     lightest = lightest_in(segment.duration, segment.frequencies[0])
     available = merger_of(segment) + fit.time - ROLL_OFF
     early = chirp_time(np.maximum(fit.source["chirp_mass"], lightest), segment.frequencies) > available

@@ -14,22 +14,31 @@ from gravibert.errors import require
 from gravibert.events.analysis import Analysis
 from gravibert.events.checks.verdict import Verdict
 from gravibert.events.inputs import Event
-from gravibert.events.model import PARAMETERS
+from gravibert.events.parametrisation import SOURCE_PARAMETERS
 from gravibert.events.prediction import Prediction
 from gravibert.events.priors.defaults import constraints
 from gravibert.report.event import write_event_report
 from gravibert.storage.files import atomic, buffered, stamp, write_json
 
 SUMMARY = "summary.json"
+"""The file that marks a run as finished."""
 PREDICTION_FILES = "posterior.csv", "result.hdf5", "report.html", SUMMARY
+"""What `predict` leaves when it has an answer."""
 ANALYSIS_FILES = "surrogate.npz", *PREDICTION_FILES
+"""What `infer` leaves when it has an answer."""
 
 _PERIODS = {"ra": 2 * np.pi, "phase": 2 * np.pi, "psi": np.pi}
 _LEVELS = np.array([0.05, 0.5, 0.95])
 
 
 def write_analysis(folder: Path, event: Event, analysis: Analysis, settings: dict[str, Any]) -> None:
-    """Without an answer there are no samples and no surrogate, since either would pass for one."""
+    """Write the files of `infer`.
+
+    Without an answer there are no samples and no surrogate, since either could be mistaken for one.
+
+    Args:
+        settings: The run's record, which the summary and the surrogate store.
+    """
     event, samples = replace(event, priors=analysis.priors), analysis.samples
     summary, best_fit = summarise(event, analysis), analysis.fit.signal
     summary["settings"] = settings
@@ -45,12 +54,18 @@ def write_analysis(folder: Path, event: Event, analysis: Analysis, settings: dic
             "num_likelihood_evaluations": summary["likelihood_calls"],
         }
         _write_samples(folder, event, samples, summary, "flex", **evidence)
-        best_fit = last.model.likelihood.signal(samples.loc[samples["log_likelihood"].idxmax()].to_dict())
+        best_fit = last.parametrisation.likelihood.signal(
+            samples.loc[samples["log_likelihood"].idxmax()].to_dict()
+        )
     _write_summary(folder, event, samples, summary, best_fit)
 
 
 def write_prediction(folder: Path, event: Event, prediction: Prediction, settings: dict[str, Any]) -> None:
-    """Without an answer there are no files of samples: the network's would mean nothing."""
+    """Write the files of `predict`. Without an answer there are no files of samples.
+
+    Args:
+        settings: The run's record, which the summary stores.
+    """
     summary = _about(event, prediction.verdict, prediction.samples, prediction.seconds)
     summary |= {"snr": prediction.snr, "settings": settings}
     if prediction.samples is not None:
@@ -59,7 +74,7 @@ def write_prediction(folder: Path, event: Event, prediction: Prediction, setting
 
 
 def summarise(event: Event, analysis: Analysis) -> dict[str, Any]:
-    """`converged` is false where there is no answer. The evidence is part of the answer."""
+    """The content of `summary.json`. Without an answer, `converged` is false and there is no evidence."""
     summary = _about(event, analysis.verdict, analysis.samples, analysis.seconds)
     if flex := analysis.flex:
         summary |= flex.record() | {"sampled": list(flex.surrogate.names)}
@@ -75,7 +90,7 @@ def summarise(event: Event, analysis: Analysis) -> dict[str, Any]:
 
 
 def _about(event: Event, verdict: Verdict, samples: pd.DataFrame | None, seconds: float) -> dict[str, Any]:
-    """Where there is no answer, a `reason` and its `check` stand in place of `parameters`."""
+    """What both summaries hold. Without an answer, `reason` and `check` stand in place of `parameters`."""
     segment, objection = event.segment, verdict.objection
     return {
         **stamp("event-summary"),
@@ -111,7 +126,11 @@ def intervals(samples: pd.DataFrame) -> dict[str, dict[str, float]]:
 
 
 def _quantiles(name: str, values: np.ndarray) -> np.ndarray:
-    """An angle's circle is cut where that makes its interval clearly shorter. An end may then pass 0."""
+    """The 5%, 50% and 95% values.
+
+    An angle's circle is cut wherever that makes the interval clearly shorter, so an end may lie below 0 or
+    above the period.
+    """
     plain = np.quantile(values, _LEVELS)
     if not (period := _PERIODS.get(name)):
         return plain
@@ -124,7 +143,7 @@ def _write_samples(
     folder: Path, event: Event, samples: pd.DataFrame, summary: dict[str, Any], sampler: str, **more: Any
 ) -> None:
     """`more` goes to bilby's `Result`. Overruled checks are named in a column and in the result's label."""
-    names = [name for name in PARAMETERS if name in samples]
+    names = [name for name in SOURCE_PARAMETERS if name in samples]
     overruled = list(dict.fromkeys(each["check"] for each in summary["overruled"]))
     result = bilby.result.Result(
         label="_".join([sampler, "overruled", *overruled]) if overruled else sampler,
@@ -144,7 +163,7 @@ def _write_samples(
         (samples.assign(overruled=" ".join(overruled)) if overruled else samples).to_csv(partial, index=False)
     with TemporaryDirectory() as scratch, buffered(folder / "result.hdf5") as buffer:
         result.save_to_file(f"{scratch}/result.hdf5", outdir=scratch, extension="hdf5")
-        pickled = any(Path(scratch).glob("*.pkl"))  # which is all that bilby does about a failure
+        pickled = any(Path(scratch).glob("*.pkl"))  # bilby falls back to a pickle, and raises nothing
         require(not pickled, f"bilby could not write in {scratch}")
         buffer.write(Path(scratch, "result.hdf5").read_bytes())
 

@@ -2,17 +2,17 @@
 
 import logging
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from gravibert.console import print_table
 from gravibert.errors import GravibertError, require
 from gravibert.events import outputs, prediction
-from gravibert.events.analysis import CHECKPOINT, analyse
-from gravibert.events.inputs import Event, load_event
-from gravibert.events.settings import Infer, Predict
-from gravibert.physics.parameters import DETECTORS
+from gravibert.events.analysis import analyse
+from gravibert.events.inputs import Event, load_event, load_for_network
+from gravibert.events.sampling import CHECKPOINT
+from gravibert.events.settings import EventData, Infer, Predict
 from gravibert.report.event import interval_rows
 from gravibert.storage.files import digest, file_digest, read_stamped
 from gravibert.storage.folder import CONFIG, claim, read_settings
@@ -20,15 +20,18 @@ from gravibert.storage.folder import CONFIG, claim, read_settings
 log = logging.getLogger(__name__)
 
 METHOD = 2
-"""It rises whenever the same settings would give another answer, so that no earlier one is handed back."""
+"""The version of the analysis. Raise it when the same settings would give another answer than before."""
 
 _INCIDENTAL = "run_dir", "runs_dir", "cache_dir", "event", "checkpoint"
 
 
 def infer(settings: Infer) -> dict[str, Any]:
-    """Analyse the event, or find it done, and return `summary.json`. Raises if that holds no answer."""
+    """Analyse an event with FLEX, unless its folder is finished already, and return its `summary.json`.
+
+    Raises:
+        GravibertError: If a check rules out an answer. The summary and the report are still written.
+    """
     event = load_event(settings)
-    settings = event.settings
     record = _essential(settings, event)
 
     def work(folder: Path) -> None:
@@ -45,7 +48,7 @@ def infer(settings: Infer) -> dict[str, Any]:
             network=prediction.load_network() if settings.warm_start else None,
             overrule=settings.overrule,
             stated=event.stated,
-            trigger=event.trigger,
+            candidate=event.candidate,
         )
         outputs.write_analysis(folder, event, analysis, record)
         for checkpoint in folder.glob(CHECKPOINT.format("?" * 10)):
@@ -56,15 +59,14 @@ def infer(settings: Infer) -> dict[str, Any]:
 
 
 def predict(settings: Predict) -> dict[str, Any]:
-    """The same, with the network's answer."""
+    """As `infer`, with the network's answer in place of FLEX's."""
     network = prediction.load_network(settings.checkpoint)
-    event = load_event(settings.as_infer(network.approximant), usable=DETECTORS)
-    settings = replace(settings, strain=event.settings.strain, gps=event.settings.gps)
+    event = load_for_network(settings, network)
     record = _essential(settings, event) | {"network": file_digest(network.checkpoint.path)}
 
     def work(folder: Path) -> None:
         answer = prediction.predict(
-            event.segment, network, settings.samples, settings.seed, settings.overrule, event.trigger
+            event.segment, network, settings.samples, settings.seed, settings.overrule, event.candidate
         )
         outputs.write_prediction(folder, event, answer, record)
 
@@ -73,13 +75,14 @@ def predict(settings: Predict) -> dict[str, Any]:
 
 
 def _finish(
-    settings: Infer | Predict,
+    settings: EventData,
     kind: str,
     record: dict[str, Any],
     files: Sequence[str],
     work: Callable[[Path], None],
 ) -> Path:
-    name = f"{kind}-{settings.event or format(settings.gps, '.0f')}-{digest(record)}"
+    """The run's folder, once `work` has left these files in it. A folder of other settings is refused."""
+    name = f"{kind}-{settings.event or format(record['gps'], '.0f')}-{digest(record)}"
     folder = Path(settings.run_dir or Path(settings.runs_dir, name)).expanduser()
     there = read_settings(folder) if (folder / CONFIG).is_file() else {}
     require(
@@ -96,6 +99,7 @@ def _finish(
 
 
 def _show(folder: Path, title: str) -> dict[str, Any]:
+    """Print a finished run's intervals under `title`, which is formatted with its summary."""
     summary = read_stamped(folder / outputs.SUMMARY, "event-summary")
     if "parameters" in summary:
         print_table(interval_rows(summary), title.format_map(summary))
@@ -111,7 +115,7 @@ def _show(folder: Path, title: str) -> dict[str, Any]:
     return summary
 
 
-def _essential(settings: Infer | Predict, event: Event) -> dict[str, Any]:
+def _essential(settings: EventData, event: Event) -> dict[str, Any]:
     """What decides the result. Files count by name and content, so that their folder may move."""
     record = {key: value for key, value in asdict(settings).items() if key not in _INCIDENTAL}
-    return {"method": METHOD} | record | event.files
+    return {"method": METHOD} | record | event.origin

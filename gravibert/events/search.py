@@ -17,37 +17,54 @@ from gravibert.physics.detectors import Network
 from gravibert.physics.templates import INTRINSIC, Templates, chirp_time
 
 Span = tuple[float, float]
+"""A first and a last time."""
 
-COARSE, FINE = 1 / 1024, 1 / 4096
-"""The spacing of the times at which filters are evaluated: for a whole bank, and for a fit."""
+COARSE = 1 / 1024
+"""The spacing, in seconds, of the times at which a whole bank of filters is evaluated."""
+FINE = 1 / 4096
+"""That spacing for a single fit."""
 RANGES = {
     "chirp_mass": (4.0, 400.0),
     "mass_ratio": (0.04, 1.0),
     "chi_1": (-0.99, 0.99),
     "chi_2": (-0.99, 0.99),
 }
-"""What a fit may range over."""
+"""The masses and spins that a refined fit can reach."""
 BANK = 6.0, 350.0
-"""The chirp masses of the bank that a fit starts from."""
-
+"""The least and the greatest chirp mass of the bank that a fit starts from."""
+DENSE_FROM = 15
+"""Below this chirp mass the bank is sparse, so the search may miss a signal."""
 BATCH = 32
+"""The number of templates that are filtered at once."""
+
 _STRAIN = 1e-23  # the unit that keeps products within single precision
 _CROSSING = 0.045  # seconds in which a wave passes all detectors
-_LOUD = 30.0**2
-_TRIES, _ELITE = 48, 10
-_COARSE_ROUNDS, _MOST_FINE_ROUNDS = 3, 12
+_LOUD = 30.0**2  # above this SNR squared, a fit is refined at the `FINE` spacing
+_TRIES = 48  # new templates in each round of refinement
+_ELITE = 10  # the best so far, whose spread shapes the next tries
+_COARSE_ROUNDS = 3  # the first rounds, whose tries follow the bank's spacing
+_MOST_FINE_ROUNDS = 12
 
 
 @dataclass(frozen=True)
 class Fit:
-    """One template at its best time, phase and amplitude in each detector."""
+    """One template at its best time, phase and amplitude in each detector.
+
+    Attributes:
+        source: Its `chirp_mass`, `mass_ratio`, `chi_1` and `chi_2`.
+        powers: Each detector's SNR squared.
+        times: When each detector sees the merger, in seconds from `gps`.
+        amplitudes: The complex factor on `shape` in each detector.
+        shape: The template's spectrum at the reference distance, with its merger at time zero.
+        signal: The fitted strain, in the layout of the segment's.
+    """
 
     source: dict[str, float]
-    powers: np.ndarray  # each detector's SNR squared
+    powers: np.ndarray
     times: np.ndarray
-    amplitudes: np.ndarray  # the complex factor on `shape` in each detector
-    shape: np.ndarray  # the template, at its reference distance and with its merger at time zero
-    signal: np.ndarray  # in the layout of the segment's strain
+    amplitudes: np.ndarray
+    shape: np.ndarray
+    signal: np.ndarray
 
     @property
     def power(self) -> float:
@@ -73,7 +90,17 @@ def gps_of(segment: Segment) -> float:
 def snr_squared(
     segment: Segment, strain: np.ndarray, shapes: np.ndarray, span: Span, step: float = COARSE
 ) -> torch.Tensor:
-    """The SNR squared `(shapes, detectors, times)` of strain in the segment's noise, at its best phase."""
+    """The matched filter `|<d|h(t)>|^2 / <h|h>`, as a tensor `(shapes, detectors, times)`.
+
+    The inner product is the complex one, `<a|b> = 4 df sum conj(a) b / PSD`, so the phase is maximised over.
+
+    Args:
+        segment: Gives the PSD and the frequencies.
+        strain: `d`: the segment's own strain, or a residual in the same layout.
+        shapes: The templates `h`, `(shapes, frequencies)`, with their mergers at time zero.
+        span: The times `t`, in seconds from `gps`.
+        step: Their spacing, in seconds.
+    """
     norms = (shapes.real**2 + shapes.imag**2) @ segment.weights.T + 1e-24
     data = torch.from_numpy(strain * segment.weights * _STRAIN).to(torch.complex64)
     products = torch.from_numpy(shapes.conj() / _STRAIN).to(torch.complex64)[:, None] * data
@@ -83,17 +110,21 @@ def snr_squared(
 
 
 def times_of(steps: np.ndarray, span: Span, step: float = COARSE) -> np.ndarray:
-    """The times of these columns of `snr_squared`."""
+    """The times, in seconds from `gps`, of these indices along the last axis of `snr_squared`."""
     return (round(span[0] / step) + steps) * step
 
 
 def delayed(segment: Segment, shapes: np.ndarray, times: np.ndarray) -> np.ndarray:
-    """Shapes that are centred on zero, moved to these times."""
+    """Spectra whose mergers lie at time zero, moved to these times in seconds from `gps`."""
     return shapes * np.exp(-2j * np.pi * np.outer(merger_of(segment) + times, segment.frequencies))
 
 
 class Search:
-    """Chirps of one approximant against one segment. `waveforms` counts those that were made."""
+    """Matched filters of one waveform model against one segment.
+
+    Attributes:
+        waveforms: The number of waveforms that it has made so far.
+    """
 
     def __init__(self, segment: Segment, approximant: str) -> None:
         self.segment, self.waveforms = segment, 0
@@ -102,16 +133,16 @@ class Search:
         self._travel = np.linalg.norm(positions[:, None] - positions, axis=-1).tolist()
 
     def best_in_bank(self, span: Span) -> Fit:
-        """The best of a fixed bank of about 700 chirps, and then of ever closer neighbours of that."""
+        """The best of a fixed bank of about 700 chirps within `span`, after it has been `refined`."""
         return self.refined(self.best_of(_bank(), span))
 
     def best_of(self, sources: pd.DataFrame, span: Span) -> Fit:
-        """The best of these masses and spins."""
+        """The best fit within `span` among these masses and spins."""
         points = sources[list(INTRINSIC)].to_numpy()
         return self._fit(points[self._powers(points, span, COARSE).argmax()], span)
 
     def refined(self, fit: Fit) -> Fit:
-        """A better fit nearby. The tries follow the shape of the best ones so far, until little is gained."""
+        """A better fit nearby. Each round tries points around the best so far, until little is gained."""
         rng, span = np.random.default_rng(0), (fit.time - 0.06, fit.time + 0.06)
         points, powers, idle = np.array([list(fit.source.values())]), np.array([fit.power]), 0
         step = FINE if fit.power > _LOUD else FINE * 2
@@ -134,10 +165,8 @@ class Search:
 
     def _peaks(self, shapes: np.ndarray, span: Span, step: float) -> tuple[np.ndarray, np.ndarray]:
         """Each detector's SNR squared and time, at peaks that one wave can have caused."""
-        power, reach = (
-            snr_squared(self.segment, self.segment.strain, shapes, span, step),
-            round(_CROSSING / step),
-        )
+        power = snr_squared(self.segment, self.segment.strain, shapes, span, step)
+        reach = round(_CROSSING / step)
         loudest = torch.from_numpy(power.amax(dim=1).numpy().argmax(axis=1))
         near = (loudest[:, None] + torch.arange(-reach, reach + 1)).clamp(0, power.shape[-1] - 1)
         peaks, steps = coincident_peaks(power.take_along_dim(near[:, None], dim=2), step, self._travel)
@@ -153,7 +182,7 @@ class Search:
         return Fit(source, powers, times, amplitudes, shapes[0], amplitudes[:, None] * placed)
 
     def _shapes(self, points: np.ndarray) -> np.ndarray:
-        """Each is cut to the part of its chirp that the segment holds."""
+        """The templates, each cut to the part of its chirp that the segment holds."""
         self.waveforms += len(points)
         columns, segment = dict(zip(INTRINSIC, points.T, strict=True)), self.segment
         inside = chirp_time(points[:, :1], segment.frequencies) < merger_of(segment) + 0.5
@@ -165,9 +194,9 @@ def _bank() -> pd.DataFrame:
     """Chirp masses lie as densely as the phase of the inspiral demands."""
     masses = np.linspace(BANK[0] ** -1.2, BANK[1] ** -1.2, 110) ** (-1 / 1.2)
     masses = np.concatenate([masses[masses < 50], np.geomspace(50, BANK[1], 16)])
-    shapes = (0.8, -0.5), (0.8, 0), (0.8, 0.5), (0.3, -0.2), (0.3, 0.3)
-    uneven = (0.1, -0.4), (0.1, 0.4), (0.06, 0)
-    rows = [(mass, q, spin, spin) for mass in masses for q, spin in shapes + uneven * bool(mass > 15)]
+    shapes = (0.8, -0.5), (0.8, 0), (0.8, 0.5), (0.3, -0.2), (0.3, 0.3)  # mass ratio and spin
+    uneven = (0.1, -0.4), (0.1, 0.4), (0.06, 0)  # more of them, for the heavier binaries
+    rows = [(mass, q, spin, spin) for mass in masses for q, spin in shapes + uneven * bool(mass > DENSE_FROM)]
     return pd.DataFrame(rows, columns=list(INTRINSIC))
 
 

@@ -39,6 +39,15 @@ def write_event_report(
     segment: Segment,
     best_fit: np.ndarray,
 ) -> None:
+    """Write an event's `report.html`, with or without an answer.
+
+    Args:
+        path: The file to write.
+        summary: The content of `summary.json`.
+        samples: The posterior, or None if there is no answer.
+        segment: The data that were analysed.
+        best_fit: The strain of the best-fitting waveform, in the layout of the segment's.
+    """
     truth = summary["injection"] or {}
     kind = "Injection" if truth else "Event"
     from_flex = "cycles" in summary
@@ -59,7 +68,7 @@ def write_event_report(
 
 
 def interval_rows(summary: Mapping[str, Any]) -> list[list[str]]:
-    """A table under its header, with the digits that each interval's width deserves."""
+    """A header, then a row for each parameter, with as many digits as its interval's width deserves."""
     rows = [["parameter", "median", "90% interval", "unit"]]
     for name, unit in ((name, unit) for name, unit in _ROWS.items() if name in summary["parameters"]):
         lower, median, upper = (summary["parameters"][name][key] for key in ("lower", "median", "upper"))

@@ -24,7 +24,12 @@ _FEWEST_FOR_CONTOURS = 500
 
 
 def corner_figure(samples: pd.DataFrame, truth: Mapping[str, float]) -> Figure | None:
-    """With contours at 50% and 90%. There is none if too few samples, or too few parameters, vary."""
+    """A corner plot with contours at 50% and 90%, or None if fewer than two parameters vary.
+
+    Args:
+        samples: The posterior. With fewer than 500 samples, there are no contours.
+        truth: The injected values, which are marked. It is empty for a real event.
+    """
     names = [name for name in _LABELS if name in samples and samples[name].nunique() > 10]
     if len(names) < 2:
         return None
@@ -47,7 +52,7 @@ def corner_figure(samples: pd.DataFrame, truth: Mapping[str, float]) -> Figure |
 
 
 def sky_figure(samples: pd.DataFrame, truth: Mapping[str, float]) -> Figure:
-    """Right ascension grows to the left, as on the sky."""
+    """The samples and any injected `truth` on a map. Right ascension grows to the left, as on the sky."""
     figure = Figure(figsize=(9, 4.8), layout="constrained")
     axes = figure.add_subplot(projection="mollweide")
     axes.plot(np.pi - samples["ra"] % (2 * np.pi), samples["dec"], ".", ms=2, alpha=0.25, mew=0, color=BLUE)
@@ -61,6 +66,13 @@ def sky_figure(samples: pd.DataFrame, truth: Mapping[str, float]) -> Figure:
 
 
 def strain_figure(segment: Segment, best_fit: np.ndarray, gps: float) -> Figure:
+    """Each detector's whitened strain around the merger, under the best fit, in units of the noise's sigma.
+
+    Args:
+        segment: The data.
+        best_fit: A waveform's strain, in the layout of the segment's.
+        gps: The zero of the time axis.
+    """
     size = round(segment.duration * _PLOT_RATE)
     spectra = np.zeros((2, len(segment.detectors), size // 2 + 1), complex)
     spectra[0][:, segment.bins] = segment.strain * segment.whitening
@@ -82,6 +94,12 @@ def strain_figure(segment: Segment, best_fit: np.ndarray, gps: float) -> Figure:
 
 
 def cycles_figure(cycles: Sequence[Mapping[str, Any]], threshold: float) -> Figure:
+    """The effective share of the samples, ESS/N, in each cycle of FLEX.
+
+    Args:
+        cycles: As in `summary.json`.
+        threshold: The ESS/N that a cycle must reach.
+    """
     figure = Figure(figsize=(6, 3), layout="constrained")
     axes, table = figure.add_subplot(), pd.DataFrame(cycles)
     axes.plot(table["number"], table["check_ess_fraction"], "o-", color=BLUE, label="check")

@@ -14,7 +14,7 @@ from gravibert.data.lvk.window import BAND, FREQUENCIES, RATE, window_of
 from gravibert.data.segment import Layout, make_segment
 from gravibert.data.strain.series import Strain
 from gravibert.events.injection import add_noise, silent_segment
-from gravibert.events.model import PARAMETERS
+from gravibert.events.parametrisation import SOURCE_PARAMETERS
 from gravibert.events.priors.defaults import event_priors
 from gravibert.likelihood.aligned import Projector
 from gravibert.physics import noise
@@ -46,7 +46,7 @@ class Design(Observatories):
 def from_bilby():
     """Draws from `infer`'s prior that are at least as loud as the faintest that is simulated."""
     priors, rng, projector = event_priors(GPS), np.random.default_rng(0), Projector(SILENCE, "IMRPhenomD", 15)
-    draws = {name: priors[name].rescale(rng.random(12_000)) for name in PARAMETERS}
+    draws = {name: priors[name].rescale(rng.random(12_000)) for name in SOURCE_PARAMETERS}
     gains, _ = projector.gains(draws)
     power = SILENCE.weights @ projector.templates.interpolation @ np.abs(projector.templates(draws).T) ** 2
     snr = np.abs(projector.amplitude(draws)) * np.sqrt(np.sum(np.abs(gains) ** 2 * power, axis=0))

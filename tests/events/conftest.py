@@ -1,8 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from gravibert.events.inputs import load_event
+from gravibert.events.prediction import load_network
 from gravibert.events.settings import Infer, Injection
 from gravibert.flex.settings import Design, Settings, Training
 
@@ -20,6 +22,23 @@ def quick():
     return Settings(
         design=Design(prior_calls=1000), training=Training(epochs=30), check_samples=500, samples=1500
     )
+
+
+@pytest.fixture(scope="session")
+def rough(quick):
+    """One short cycle, for a refusal that comes before the question whether FLEX has converged."""
+    return replace(quick, training=Training(epochs=10), max_cycles=1, samples=500, scouts=0)
+
+
+@pytest.fixture(scope="session")
+def network():
+    return load_network()
+
+
+@pytest.fixture
+def without_corner_plots(monkeypatch):
+    """A corner plot takes longer than a prediction. The tests of each command's files still draw one."""
+    monkeypatch.setattr("gravibert.report.event.corner_figure", lambda samples, truth: None)
 
 
 @pytest.fixture(scope="session")

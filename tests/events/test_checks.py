@@ -23,6 +23,8 @@ from gravibert.events.settings import Infer, Injection, Predict
 from gravibert.physics.curves import find_curve, read_curve
 from tests.gwosc_mock import EVENTS
 
+pytestmark = pytest.mark.usefixtures("without_corner_plots")
+
 START, GPS, CURVE = 1_200_000_000, 1_200_000_016.0, "aLIGO_O4_high"
 SOURCE = {"chirp_mass": 30.0, "mass_ratio": 0.8, "chi_1": 0.0, "chi_2": 0.0, "luminosity_distance": 1e3}
 SOURCE |= {"ra": 4.3, "dec": 0.7, "theta_jn": 0.3, "psi": 0.4, "phase": 1.0, "geocent_time": GPS}
@@ -43,6 +45,7 @@ def noise():
     return [gaussian_noise(name, read_curve(find_curve(CURVE)), START, 32, rng) for name in ("H1", "L1")]
 
 
+@cache
 def event(snr=24, approximant="IMRPhenomD", **changes):
     source = SOURCE | changes
     if "a_1" in source:
@@ -77,7 +80,7 @@ def command(tmp_path, quick):
         settings = {"gps": GPS, "run_dir": str(tmp_path / name)} | settings
         try:
             return (
-                run.infer(Infer(flex=quick, **settings))
+                run.infer(Infer(**{"flex": quick} | settings))
                 if name == "infer"
                 else run.predict(Predict(**settings))
             )
@@ -135,12 +138,8 @@ def test_a_fault_is_named_and_leaves_no_file_that_passes_for_an_answer(command, 
         "report.html",
         "summary.json",
     }
-
-
-@pytest.mark.parametrize("fault", ["a flipped sign", "a copy"])
-def test_both_commands_give_one_verdict(command, fault):
-    first, final = (command(name, FAULTS[fault][0]()) for name in ("predict", "infer"))
-    assert first["reason"] == final["reason"]
+    if fault in ("a flipped sign", "a copy"):  # both commands give one verdict
+        assert command("predict", make())["reason"] == summary["reason"]
 
 
 @pytest.mark.parametrize(("name", "off"), [("infer", 0.14), ("predict", 0.5), ("predict", -0.5)])
@@ -242,12 +241,14 @@ def test_a_default_bound_moves_for_infer_and_stops_predict(command, name, source
     assert f"{name} now runs" in summary["notes"][0] and command("predict", **settings)["check"] == "bounds"
 
 
-def test_a_bound_that_the_user_states_never_moves(command, tmp_path):
+def test_a_bound_that_the_user_states_never_moves(command, tmp_path, rough):
     (tmp_path / "my.prior").write_text(
         "mass_ratio = UniformInComponentsMassRatio(0.125, 1, name='mass_ratio')"
     )
     source = Injection(chirp_mass=26.0, mass_ratio=0.055, chi_1=0.0, snr=40, noise=False)
-    summary = command("infer", injection=source, detectors=["H1"], prior=str(tmp_path / "my.prior"))
+    summary = command(
+        "infer", injection=source, detectors=["H1"], prior=str(tmp_path / "my.prior"), flex=rough
+    )
     assert (
         summary["check"] == "bounds"
         and "mass_ratio" in summary["reason"]

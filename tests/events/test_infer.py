@@ -108,10 +108,10 @@ def test_touching_a_bound_is_noted_and_piling_up_is_no_answer(simulate, quick):
     assert near.flex.converged and "piles up at the prior's maximum luminosity_distance" in near.reason
 
 
-def test_piling_up_against_a_constraint_is_no_answer(simulate, quick):
+def test_piling_up_against_a_constraint_is_no_answer(simulate, rough):
     event = simulate(snr=20, noise=False)
     limit = 0.85 * event.truth["chirp_mass"] * 2**1.2  # of the least total mass with that chirp mass
-    analysis = analyse(event.segment, event.priors | {"total_mass": Constraint(0, limit)}, settings=quick)
+    analysis = analyse(event.segment, event.priors | {"total_mass": Constraint(0, limit)}, settings=rough)
     assert "piles up at the prior's maximum total_mass" in analysis.reason
 
 
@@ -156,6 +156,9 @@ def test_the_presets():
         (["strain=[a.hdf5]", "gps=1e9"], "no strain file a.hdf5"),
         (["injection=example", "detectors=[H1,L1]", "psd=[AdV]"], "psd needs one entry for each of the 2"),
         (["strain=[a]", "gps=1e9", "flex.sampler=nuts"], "importance or eryn"),
+        (["strain=[a]", "gps=1e9", "marginalise=sky"], "marginalise must be all or distance_phase"),
+        (["injection=example", "injection.mass_ratio=2"], "injection.mass_ratio must be at most 1"),
+        (["injection=example", "injection.snr=0"], "injection.snr must be positive"),
         (["injection=example"], "needs detectors"),
         (["injection=example", "detectors=[H1,H1]"], "H1 is given twice"),
         (["injection=example", "detectors=[H1]", "approximant=IMRPhenomXPHM"], "IMRPhenomXPHM is not"),

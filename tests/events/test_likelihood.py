@@ -6,7 +6,7 @@ import pytest
 from scipy.special import i0e, logsumexp
 
 from gravibert.errors import InputError
-from gravibert.events.model import PARAMETERS, build_model
+from gravibert.events.parametrisation import SOURCE_PARAMETERS, parametrise
 from gravibert.likelihood.aligned import Likelihood
 from gravibert.likelihood.distance import DistancePhase
 from gravibert.likelihood.marginal import MarginalLikelihood
@@ -18,7 +18,7 @@ WINDOW = (1e9 - 0.1, 1e9 + 0.1)
 
 
 def prior_draws(event, size, rng):
-    return {name: event.priors[name].rescale(rng.random(size)) for name in PARAMETERS}
+    return {name: event.priors[name].rescale(rng.random(size)) for name in SOURCE_PARAMETERS}
 
 
 def at_true_masses(event, size):
@@ -163,7 +163,7 @@ def test_the_marginal_likelihood_agrees_with_a_direct_sum_over_the_prior(simulat
 @pytest.mark.parametrize("detectors", ["H1 L1", "H1 L1 V1"])
 def test_the_marginal_likelihood_stays_quiet_for_a_loud_signal(simulate, detectors):
     event = simulate(detectors, snr=60, theta_jn=1.2)
-    problem = build_model(event.segment, event.priors, "IMRPhenomD", "all", np.random.default_rng(0)).problem
+    problem = parametrise(event.segment, event.priors, "IMRPhenomD", "all", np.random.default_rng(0)).problem
     values, _ = problem.evaluate(np.column_stack(list(at_true_masses(event, 400).values())))
     assert values[200:].std() < 0.5
 
@@ -173,7 +173,7 @@ def test_a_known_sky_position_agrees_with_a_sum_over_time_and_orientation(simula
     known = {name: bilby.core.prior.DeltaFunction(event.truth[name]) for name in ("ra", "dec")}
     window = {"geocent_time": bilby.core.prior.Uniform(1e9 - 0.002, 1e9 + 0.002)}
     event.priors.update(known | window)
-    model = build_model(event.segment, event.priors, "IMRPhenomD", "all", rng)
+    model = parametrise(event.segment, event.priors, "IMRPhenomD", "all", rng)
     direct = model.distance_phase(
         *model.likelihood.overlaps(prior_draws(event, 20_000, rng) | at_true_masses(event, 20_000))
     )
@@ -186,7 +186,7 @@ def test_a_source_in_the_detectors_plane_has_no_outlying_estimates(simulate):
     in_plane = Direction(np.array([-0.6]), np.array([np.pi]))
     sky = Network(["H1", "L1", "V1"]).to_equatorial(in_plane, np.zeros(1), np.array([1e9]))
     event = simulate("H1 L1 V1", snr=14, chirp_mass=80, noise=False, ra=sky["ra"][0], dec=sky["dec"][0])
-    problem = build_model(event.segment, event.priors, "IMRPhenomD", "all", np.random.default_rng(0)).problem
+    problem = parametrise(event.segment, event.priors, "IMRPhenomD", "all", np.random.default_rng(0)).problem
     values, _ = problem.evaluate(np.column_stack(list(at_true_masses(event, 1500).values())))
     assert values[300:].max() - np.median(values[300:]) < 1.5
 
@@ -194,7 +194,7 @@ def test_a_source_in_the_detectors_plane_has_no_outlying_estimates(simulate):
 def test_both_mirror_images_of_a_three_detector_sky_are_drawn(simulate):
     """Timing alone cannot tell the two sides of the detectors' plane apart."""
     event = simulate("H1 L1 V1", snr=9, noise=False)
-    model = build_model(event.segment, event.priors, "IMRPhenomD", "all", np.random.default_rng(0))
+    model = parametrise(event.segment, event.priors, "IMRPhenomD", "all", np.random.default_rng(0))
     _, drawn = model.problem.evaluate(np.column_stack(list(at_true_masses(event, 1000).values())))
     direction, _ = model.likelihood.orientation(drawn)
     assert 0.02 < np.mean(direction.azimuth > 0) < 0.98
@@ -203,7 +203,7 @@ def test_both_mirror_images_of_a_three_detector_sky_are_drawn(simulate):
 @pytest.mark.parametrize("marginalise", ["all", "distance_phase"])
 def test_reconstructed_samples_have_the_likelihood_that_they_claim(simulate, marginalise):
     event, rng = simulate("H1 L1 V1", snr=20), np.random.default_rng(0)
-    model = build_model(event.segment, event.priors, "IMRPhenomD", marginalise, rng)
+    model = parametrise(event.segment, event.priors, "IMRPhenomD", marginalise, rng)
     values = model.problem.transform(rng.random((300, model.problem.dimension)))
     values[:, :4] = [event.truth[name] for name in INTRINSIC]
     values = values[model.problem.permits(values)]

@@ -89,7 +89,7 @@ def test_an_event_at_a_files_edge_gets_the_neighbour_unless_that_is_empty(fetch)
 def test_infer_takes_an_event_as_it_takes_its_files(gwosc, tmp_path):
     named = load_event(Infer(event="GW150914", cache_dir=str(tmp_path)))
     given = load_event(Infer(strain=[str(path) for path in gwosc.files.iterdir()], gps=GPS))
-    assert named.gps == GPS and named.files == given.files
+    assert named.gps == GPS and named.origin == given.origin
     np.testing.assert_array_equal(named.segment.strain, given.segment.strain)
 
 

@@ -17,8 +17,9 @@ from gravibert.data.segment import Layout
 from gravibert.errors import GravibertError, InputError
 from gravibert.events import run
 from gravibert.events.analysis import analyse
+from gravibert.events.guess import guess_posterior
 from gravibert.events.injection import add_noise, add_signal, design_curve, silent_segment
-from gravibert.events.prediction import Guess, load_network, predict
+from gravibert.events.prediction import predict
 from gravibert.events.priors.defaults import event_priors
 from gravibert.events.settings import Injection, Predict
 from gravibert.likelihood.aligned import Projector
@@ -26,20 +27,16 @@ from gravibert.physics.curves import find_curve
 from gravibert.trained.amortised import SHIPPED
 from tests.strain import merger_in_white_noise
 
+pytestmark = pytest.mark.usefixtures("without_corner_plots")
+
 GPS = 1e9
 NOISE = add_noise(
     silent_segment(["H1", "L1"], [design_curve("H1")] * 2, Layout(GPS)), np.random.default_rng(0)
 )
 
 
-@pytest.fixture(scope="module")
-def network():
-    return load_network()
-
-
 def with_merger(snr=20, late=0.0, **changes):
-    source = {key: value for key, value in vars(Injection(**changes)).items() if key not in ("snr", "noise")}
-    return add_signal(Projector(NOISE, "IMRPhenomD", 8), source | {"geocent_time": GPS + late}, snr)[0]
+    return add_signal(Projector(NOISE, "IMRPhenomD", 8), Injection(**changes).source(GPS + late), snr)[0]
 
 
 def with_blip(segment, snr, late=0.0):
@@ -76,9 +73,9 @@ def test_it_agrees_with_flex_whose_design_it_shortens_and_whose_posterior_it_kee
 
 
 def test_a_network_that_is_wrong_does_not_mislead_flex(network, quick, monkeypatch):
-    wrong = Guess(with_merger(chirp_mass=70), network, 2000, 0)
-    monkeypatch.setattr(wrong, "findings", lambda best: [])
-    monkeypatch.setattr("gravibert.events.analysis.Guess", lambda *_: wrong)
+    wrong = guess_posterior(with_merger(chirp_mass=70), network, 2000, 0)
+    monkeypatch.setattr("gravibert.events.analysis.network_findings", lambda *_: [])
+    monkeypatch.setattr("gravibert.events.analysis.guess_posterior", lambda *_: wrong)
     analysis = analyse(with_merger(chirp_mass=30), event_priors(GPS), settings=quick, network=network)
     assert analysis.warm and analysis.reason is None
     assert analysis.samples["chirp_mass"].median() == pytest.approx(30, abs=1.5)

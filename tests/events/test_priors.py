@@ -12,7 +12,7 @@ from bilby.gw.prior import BBHPriorDict, UniformComovingVolume
 from scipy.stats import ks_2samp
 
 from gravibert.errors import InputError
-from gravibert.events.model import ExtrinsicModel, build_model
+from gravibert.events.parametrisation import ExtrinsicParametrisation, parametrise
 from gravibert.events.priors.defaults import (
     constraints,
     default_priors,
@@ -136,7 +136,7 @@ def test_nothing_in_a_file_is_run(read, tmp_path, line):
 
 
 def test_fixed_parameters_and_constraints_reach_the_sampler(read, simulate):
-    problem = build_model(
+    problem = parametrise(
         simulate().segment, read(FILE), "IMRPhenomD", "all", np.random.default_rng(0)
     ).problem
     assert problem.names == ["chirp_mass", "mass_ratio", "chi_1"]
@@ -144,14 +144,14 @@ def test_fixed_parameters_and_constraints_reach_the_sampler(read, simulate):
 
 
 def test_angles_that_are_not_isotropic_are_sampled(read, simulate):
-    model = build_model(
+    model = parametrise(
         simulate().segment,
         read("ra = 1.95\ndec = -1.27\ntheta_jn = Uniform(2, 3)"),
         "IMRPhenomD",
         "all",
         np.random.default_rng(0),
     )
-    assert isinstance(model, ExtrinsicModel)
+    assert isinstance(model, ExtrinsicParametrisation)
     assert model.problem.names[4:] == ["theta_jn", "psi", "arrival"]
 
 
@@ -308,7 +308,7 @@ def test_the_default_prior_is_recognised_under_other_names(read, text):
 def test_a_converted_prior_reaches_the_sampler_and_bilbys_result(read, simulate, tmp_path):
     priors = read(f"{OTHER_NAMES[11]}; {OTHER_NAMES[3]}; spin_1z = Uniform(0, 0.5); sin_dec = 0.5; ra = 1")
     assert (priors["chi_1"].maximum, priors["dec"].peak) == (0.5, pytest.approx(np.pi / 6))
-    problem = build_model(simulate().segment, priors, "IMRPhenomD", "all", np.random.default_rng(0)).problem
+    problem = parametrise(simulate().segment, priors, "IMRPhenomD", "all", np.random.default_rng(0)).problem
     assert problem.permits(np.array([[30, 1, 0, 0], [50, 0.3, 0, 0]])).tolist() == [True, False]
     result = bilby.result.Result(
         priors=PriorDict(dict(priors)), search_parameter_keys=["chi_1"], posterior=drawn_by_us(priors, 10)

@@ -11,10 +11,10 @@ from experiments.flex.gw150914 import GPS, Reference
 from gravibert.data.segment import Layout, spectrum_of
 from gravibert.data.strain.files import read_strains
 from gravibert.events.analysis import analyse
-from gravibert.events.checks.verdict import Examination
+from gravibert.events.checks.examination import Examination
+from gravibert.events.checks.verdict import judge
 from gravibert.events.inputs import load_event
-from gravibert.events.location import WINDOW
-from gravibert.events.model import PARAMETERS, build_model
+from gravibert.events.parametrisation import SOURCE_PARAMETERS, parametrise
 from gravibert.events.settings import Infer
 
 
@@ -30,7 +30,7 @@ def points(reference):
 
 @pytest.fixture(scope="module")
 def model(reference):
-    return build_model(reference.segment, reference.priors, "IMRPhenomD", "all", np.random.default_rng(0))
+    return parametrise(reference.segment, reference.priors, "IMRPhenomD", "all", np.random.default_rng(0))
 
 
 def files(open_data, pattern):
@@ -38,14 +38,16 @@ def files(open_data, pattern):
 
 
 def test_the_plain_likelihood(model, points):
-    ours = model.likelihood({name: points[name].to_numpy() for name in PARAMETERS})
+    ours = model.likelihood({name: points[name].to_numpy() for name in SOURCE_PARAMETERS})
     np.testing.assert_allclose(ours, points["log_likelihood_ratio"], atol=0.01)
 
 
 def test_the_likelihood_summed_over_time_distance_and_phase(model, points):
     times = GPS + np.arange(-0.1 + 1e-4, 0.1, 2e-4)
     for _, point in points.iloc[::25].iterrows():
-        parameters = {name: np.full(len(times), point[name]) for name in PARAMETERS} | {"geocent_time": times}
+        parameters = {name: np.full(len(times), point[name]) for name in SOURCE_PARAMETERS} | {
+            "geocent_time": times
+        }
         ours = logsumexp(model.distance_phase(*model.likelihood.overlaps(parameters))) - np.log(len(times))
         assert ours == pytest.approx(point["marginalised_log_likelihood_ratio"], abs=0.06)
 
@@ -77,7 +79,7 @@ def test_the_noisy_reference_curve_and_the_faintest_event_pass_the_checks(open_d
     curves = [str(reference.folder / f"{name}_psd.txt") for name in ("H1", "L1")]
     for name, gps, psd in ("GW150914", GPS, curves), ("GW190514_065416", 1241852074.8, []):
         event = load_event(Infer(strain=files(open_data, f"events/{name}/*.hdf5"), gps=gps, psd=psd))
-        assert Examination(event.segment, event.trigger.fit, WINDOW, 15).verdict(()).findings == []
+        assert judge(Examination(event.segment, event.candidate.fit, (-0.1, 0.1), 15)).findings == []
 
 
 def test_gwoscs_text(open_data):

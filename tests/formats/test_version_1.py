@@ -17,7 +17,7 @@ from gravibert.cli import compose
 from gravibert.errors import GravibertError, InputError
 from gravibert.events.gwosc.opendata import fetch_event
 from gravibert.events.inputs import load_event
-from gravibert.events.model import build_model
+from gravibert.events.parametrisation import parametrise
 from gravibert.events.run import infer, predict
 from gravibert.events.settings import Infer, Predict
 from gravibert.flex import Surrogate, run
@@ -106,7 +106,7 @@ def test_an_earlier_methods_answer_is_neither_handed_back_nor_touched():
 def test_flex_goes_on_from_its_checkpoint(caplog):
     settings = compose("infer", Infer, *EVENT.split())
     event = load_event(settings)
-    model = build_model(event.segment, event.priors, "IMRPhenomD", "all", np.random.default_rng(0))
+    model = parametrise(event.segment, event.priors, "IMRPhenomD", "all", np.random.default_rng(0))
     with caplog.at_level("INFO", "gravibert"):
         posterior = run(model.problem, settings.flex, checkpoint=Path("flex-checkpoint.npz")).posterior
     masses = posterior.equally_weighted(model.rng)["chirp_mass"]

@@ -10,6 +10,7 @@ import numpy as np
 
 from gravibert.data.strain.quality import Flag
 from gravibert.errors import InputError, require
+from gravibert.physics.sites import SITES
 
 REACH = 64.0
 """Seconds of data that are kept on each side of the event."""
@@ -165,5 +166,6 @@ def detector_in(text: str) -> str | None:
     >>> detector_in("L-L1_LOSC_4_V1-1167559920-32.hdf5"), detector_in("event_h1.txt"), detector_in("H1_L1")
     ('L1', 'H1', None)
     """
-    found = re.findall(r"(?<![A-Z0-9])(?:[HLVKG]1|E[123])(?![A-Z0-9])", re.sub(r"OSC_\w+", "", text.upper()))
+    prefixes = "|".join([*SITES, "E[123]"])  # and the three of the Einstein Telescope
+    found = re.findall(rf"(?<![A-Z0-9])(?:{prefixes})(?![A-Z0-9])", re.sub(r"OSC_\w+", "", text.upper()))
     return found[0] if len(set(found)) == 1 else None

@@ -1,1 +1,1 @@
-"""Does the likelihood fit the data? `verdict` asks the questions that `gravibert.findings` names."""
+"""Does the likelihood fit the data? `questions` lists every check, and is where a new one is added."""

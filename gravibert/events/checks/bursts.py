@@ -7,22 +7,25 @@ import torch
 from scipy.special import logsumexp
 
 from gravibert.events.search import BATCH, COARSE, Fit, delayed, merger_of, snr_squared, times_of
+from gravibert.events.survey import SNR_RANGE
 from gravibert.likelihood.aligned import Segment
 
-SNR_RANGE = np.log(10)
-"""Signals and glitches alike are taken to be log-uniform in SNR, over this range of its logarithm."""
-
-_BEFORE, _AFTER = 1.5, 0.25  # the seconds around the merger that are searched
+_BEFORE = 1.5  # the seconds before the merger that are searched
+_AFTER = 0.25  # and those after it
 _ON_TOP = 0.1  # a burst this near the merger counts, whatever it does to the fit
-_QUALITIES = 1.5, 2.5, 4, 7, 12, 20, 32
-_WORTH_A_LOOK = 4.0**2
+_QUALITIES = 1.5, 2.5, 4, 7, 12, 20, 32  # the quality factors of the sine-Gaussians
+_WORTH_A_LOOK = 4.0**2  # the SNR squared below which a burst in the residual is ignored
 
 
 @dataclass(frozen=True)
 class Bursts:
-    """What the bank finds in some strain. `powers` and `times` are `(shapes, detectors)`, at each best time.
+    """What the bank of bursts finds in some strain.
 
-    `log_evidences` are each detector's ln B for one burst, under a time prior of unit density.
+    Attributes:
+        shapes: The bursts' spectra, `(shapes, frequencies)`.
+        powers: The highest SNR squared of each, `(shapes, detectors)`.
+        times: When that occurs, in seconds from `gps`.
+        log_evidences: Each detector's ln B for one burst against noise, under a time prior of unit density.
     """
 
     shapes: np.ndarray
@@ -32,7 +35,13 @@ class Bursts:
 
 
 def find_bursts(segment: Segment, strain: np.ndarray, time: float) -> Bursts:
-    """Around a merger at `time`."""
+    """Filter strain with the bank of bursts, from 1.5 s before a merger to 0.25 s after it.
+
+    Args:
+        segment: Gives the noise and the frequencies.
+        strain: The segment's own strain, or a residual in the same layout.
+        time: That of the merger, in seconds from `gps`.
+    """
     shapes, log_priors = _bank(segment.frequencies)
     span = max(time - _BEFORE, -merger_of(segment)), time + _AFTER
     peaks, steps, sums = [], [], []
@@ -78,12 +87,10 @@ def _bank(frequencies: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         centres = np.geomspace(0.8 * frequencies[0], frequencies[-1], max(20, round(3.2 * quality)))
         families.append(np.exp(-((quality * (frequencies / centres[:, None] - 1) / 2) ** 2)))
     centres = np.geomspace(0.5 * frequencies[0], frequencies[-1], 16)[:, None]
-    families += [
-        np.exp(-((np.log(frequencies / centres) / width) ** 2) / 2) for width in (0.35, 0.7)
-    ]  # blips
+    for width in 0.35, 0.7:  # blips
+        families.append(np.exp(-((np.log(frequencies / centres) / width) ** 2) / 2))
     families.append(np.exp(-((frequencies / centres[2:]) ** 2)))  # pulses
-    families.append(
-        (frequencies / frequencies[0]) ** -np.array([[0], [1], [2], [3]])
-    )  # spikes, steps and kinks
+    slopes = np.array([[0], [1], [2], [3]])  # spikes, steps and kinks
+    families.append((frequencies / frequencies[0]) ** -slopes)
     log_priors = [np.full(len(family), -np.log(len(family) * len(families))) for family in families]
     return 1e-23 * np.concatenate(families), np.concatenate(log_priors)

@@ -1,4 +1,4 @@
-"""Is what the best fit leaves the noise that the likelihood assumes? It is, if it comes out white."""
+"""Is the residual of the best fit the noise that the likelihood assumes? If so, it comes out white."""
 
 from collections.abc import Iterator
 from itertools import combinations, pairwise
@@ -8,41 +8,52 @@ import numpy as np
 
 from gravibert.data.segment import ROLL_OFF
 from gravibert.events.search import Fit
-from gravibert.findings import Finding
 from gravibert.likelihood.aligned import Segment
 from gravibert.likelihood.distance import LOUDEST_SNR
 
 _EDGES = 5, 10, 20, 32, 50, 80, 128, 256, 1025  # of the bands, in Hz
-_PIECES = 8
+_PIECES = 8  # into which the segment is divided in time
 _BURST = 3.0  # a piece with this many times the typical power holds a transient, and is left out
-_NOISELESS = 0.05
-_TOLERANCE, _DRIFT = 1.4, 1.6  # in power: of a given curve, and of noise since its PSD was estimated
-_SIGMAS = 3.0
-_MATTERS = 0.04  # of the signal's SNR squared
+_NOISELESS = 0.05  # whitened strain with less power than this may be a simulation without noise
+_TOLERANCE = 1.4  # the factor in power by which a given curve may be off
+_DRIFT = 1.6  # the factor by which the power may exceed a PSD that was estimated from nearby data
+_SIGMAS = 3.0  # standard errors by which a level must pass such a limit
+_MATTERS = 0.04  # a band or a detector with a smaller share of the signal's SNR squared is not judged
 _COPIED = 0.4  # a correlation; that of independent noise stays below 0.1
 
 
 class Level(NamedTuple):
-    """The noise power over the PSD's, and the standard error of its logarithm."""
+    """How loud the noise is, against its PSD.
+
+    Attributes:
+        ratio: The noise power over that of the PSD.
+        error: The standard error of the ratio's logarithm.
+        quietest: The same ratio, in the quietest piece of the segment.
+    """
 
     ratio: float
     error: float
-    quietest: float  # the same ratio, in the quietest piece of the segment
+    quietest: float
 
     def beyond(self, factor: float) -> bool:
-        """Whether it is surely further than this factor from 1."""
+        """Whether the ratio is surely above `factor` or below its inverse."""
         return abs(np.log(self.ratio)) - _SIGMAS * self.error > np.log(factor)
 
 
 def baseband(white: np.ndarray) -> np.ndarray:
-    """Neighbouring bins of a whitened spectrum as a complex series over the segment, as white as they are."""
+    """A band of a whitened spectrum as a complex time series over the segment, with the same variance."""
     return np.fft.ifft(white, norm="ortho")
 
 
 def level_of(white: np.ndarray, weights: np.ndarray, duration: float) -> Level:
-    """The level of one detector's whitened spectrum, averaged with these weights on its frequencies.
+    """The noise level in one detector.
 
-    It is measured in the time domain, so that transients and the window's two slopes can be left out.
+    It is measured in the time domain, so that transients and the Tukey window's slopes can be left out.
+
+    Args:
+        white: The whitened spectrum.
+        weights: The weight of each frequency in the average.
+        duration: The segment's length in seconds.
     """
     weights = weights / weights.mean()
     power = np.abs(baseband(white * np.sqrt(weights))) ** 2 / 2
@@ -63,17 +74,16 @@ def signal_levels(segment: Segment, fit: Fit) -> list[Level]:
 def noiseless(segment: Segment, fit: Fit) -> bool:
     """Whether the strain is a simulation without any noise.
 
-    A given curve may just be far too high. But if what the fit leaves is too faint to be the noise under any
-    signal that can be analysed, it is the fit's own error.
+    A residual far below a given curve may only mean that the curve is too high. So in that case the residual
+    must also be so faint that, were it noise, the signal's SNR would exceed any that can be analysed.
     """
     least = min(fit.power / LOUDEST_SNR**2, _NOISELESS) if segment.curves else _NOISELESS
     return all(level.quietest < least for level in signal_levels(segment, fit))
 
 
-def noise_findings(segment: Segment, fit: Fit) -> Iterator[Finding]:
-    """For strain that is not `noiseless`."""
+def noise_faults(segment: Segment, fit: Fit) -> Iterator[str]:
+    """A sentence for each detector whose noise does not match its PSD. The strain must not be `noiseless`."""
     levels = signal_levels(segment, fit)
-    yield from _copies(segment, fit)
     power = segment.weights * np.abs(fit.shape) ** 2
     for row, (name, level) in enumerate(zip(segment.detectors, levels, strict=True)):
         if name in segment.curves:
@@ -83,15 +93,17 @@ def noise_findings(segment: Segment, fit: Fit) -> Iterator[Finding]:
             and level.beyond(_DRIFT)
             and level.ratio * power[row].sum() > _MATTERS * power.sum()
         ):
-            cause = (
+            yield (
                 f"{name}'s noise is unsteady, or holds a loud glitch: the segment has {level.ratio:.3g} times"
                 " the power of the data around it; leave that detector out"
             )
-            yield Finding("noise", cause)
 
 
-def _mismatch(segment: Segment, fit: Fit, row: int, overall: Level) -> Iterator[Finding]:
-    """A band counts if it holds some of the signal, under the curve or under the noise as it is."""
+def _mismatch(segment: Segment, fit: Fit, row: int, overall: Level) -> Iterator[str]:
+    """Compare one detector's noise with its given curve.
+
+    A band is judged only if it holds some of the signal, under either the curve or the true noise.
+    """
     name, frequencies, heard = segment.detectors[row], segment.frequencies, segment.heard[row]
     white = (segment.strain[row] - fit.signal[row]) * segment.whitening[row]
     power = segment.weights[row] * np.abs(fit.shape) ** 2
@@ -105,18 +117,17 @@ def _mismatch(segment: Segment, fit: Fit, row: int, overall: Level) -> Iterator[
                 off[f"from {frequencies[band][0]:.0f} to {frequencies[band][-1]:.0f} Hz"] = level
     if off := {where: level for where, level in off.items() if level.beyond(_TOLERANCE)}:
         where = max(off, key=lambda where: abs(np.log(off[where].ratio)))
-        yield Finding(
-            "noise",
+        yield (
             f"{name} has {off[where].ratio:.2g} times the noise power of {segment.curves[name]} {where};"
-            " give this detector's curve for this time, in the order of strain=, or leave psd= out",
+            " give this detector's curve for this time, in the order of strain=, or leave psd= out"
         )
 
 
-def _copies(segment: Segment, fit: Fit) -> Iterator[Finding]:
-    """Two detectors whose noise is alike, at any delay."""
+def copies(segment: Segment, fit: Fit) -> Iterator[str]:
+    """A sentence for each pair of detectors whose residuals are correlated, at any delay."""
     white = np.exp(1j * np.angle(segment.strain - fit.signal)) * segment.heard
     for one, other in combinations(range(len(white)), 2):
         product = white[one] * white[other].conj()
         if np.abs(np.fft.ifft(product, 4 * len(product), norm="forward")).max() > _COPIED * len(product):
             first, second = segment.detectors[one], segment.detectors[other]
-            yield Finding("copy", f"{first} and {second} hold the same noise, so one is a copy of the other")
+            yield f"{first} and {second} hold the same noise, so one is a copy of the other"

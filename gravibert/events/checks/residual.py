@@ -14,15 +14,15 @@ TOLERATED = 0.005
 
 _BANDS = (0, 64), (0, 128), (32, 256), (64, 512)  # in Hz
 _LENGTHS = 0.06, 0.12, 0.25, 0.5  # in seconds, up to just after the merger
-_AFTER = 0.03
-_PARTS = 4, 8, 16, 32
+_AFTER = 0.03  # the seconds after the merger at which the boxes end
+_PARTS = 4, 8, 16, 32  # into which Allen's test divides the chirp
 
 
 def residual_chance(segment: Segment, fit: Fit) -> float:
     """The least p-value among chi-squared tests of the residual.
 
-    Each is summed over the detectors, and is also made on one stream to which they add in phase. What a model
-    lacks is much the same in all detectors, and stands out best there.
+    Each test is made twice: summed over the detectors, and on one stream to which the detectors add in phase.
+    What a waveform model lacks is much the same in all detectors, so it stands out best in that stream.
     """
     white, chirps = np.array([segment.strain - fit.signal, fit.signal]) * segment.whitening
     gains = (

@@ -30,7 +30,13 @@ _OFF_CENTRE = 2
 
 @dataclass(frozen=True)
 class OpenEvent:
-    """`paths` are grouped by detector, each group in the order of time. `notes` say what is missing."""
+    """An event whose strain files are in the cache.
+
+    Attributes:
+        gps: Its time, as GWOSC gives it.
+        paths: The files, grouped by detector, and within a detector in the order of time.
+        notes: What is missing, or comes from another version of the event.
+    """
 
     gps: float
     paths: list[Path]
@@ -48,9 +54,13 @@ class _Unusable(InputError):
 def fetch_event(
     name: str, cache_dir: str | Path, detectors: Sequence[str] = (), duration: int = 4
 ) -> OpenEvent:
-    """The event's time and the strain files of these detectors, or of all that any version of it offers.
+    """Fetch an event's time and strain from GWOSC, unless the cache has them.
 
-    The files hold eight times the `duration` that will be analysed, so that the PSD can be estimated.
+    Args:
+        name: Such as `GW150914`, `GW150914-v4` or `GW150914@GWTC-2.1-confident`.
+        cache_dir: The files are kept in its folder `gwosc/NAME`.
+        detectors: Those that are wanted. By default, all that any version of the event offers.
+        duration: The seconds that will be analysed. The files hold eight times as much, for the PSD.
     """
     folder = Path(cache_dir).expanduser() / "gwosc" / name
     listing, notes = _listing(folder)
@@ -71,7 +81,10 @@ def fetch_event(
 
 
 def _listing(folder: Path) -> tuple[Listing, list[str]]:
-    """An `event.json` lists only some detectors of one version, so it serves only without the server."""
+    """What GWOSC offers of the event, from the cache or else from the server; and a note if that is in doubt.
+
+    The `event.json` of version 0.2 may lack a detector, so it is used only if the server cannot be reached.
+    """
     index, earlier = folder / "releases.json", folder / "event.json"
     if index.exists():
         return Listing.from_json(read_stamped(index, "open-releases")), []
@@ -156,7 +169,7 @@ def _is_whole(path: Path) -> bool:
 
 @contextmanager
 def _fetching(name: str, *faults: type[Exception]) -> Iterator[None]:
-    """`faults` are what a reply of the wrong kind leads to."""
+    """Turn a failed request into a `FetchError`. `faults` are the errors that a malformed reply causes."""
     caught: tuple[type[Exception], ...] = (requests.RequestException, RetryError, *faults)
     try:
         yield

@@ -18,18 +18,28 @@ from gravibert.errors import InputError
 from gravibert.events.gwosc.download import BROKEN
 
 Span = tuple[float, float]
+"""A first and a last GPS time."""
 
 _RATE = 4096
 _SAME_EVENT = 1.0
 """Versions within this many seconds are of one event. Its name may differ between catalogues."""
 _PRELIMINARY = "O1_O2-Preliminary"
 """The catalogue of the first releases, which came before the final calibration."""
-_ASKED_FOR, _ORDINARY, _LAST_RESORT = range(3)
+# The ranks of a release.
+_ASKED_FOR = 0
+_ORDINARY = 1
+_LAST_RESORT = 2
 
 
 @dataclass(frozen=True)
 class Release:
-    """One detector's files in one version of an event, or in its observing run. A lower `rank` is better."""
+    """One detector's files in one version of an event, or in its observing run.
+
+    Attributes:
+        source: The name of that version or run.
+        urls: The files.
+        rank: Lower is better. A version that was asked for by name is first, and a preliminary one last.
+    """
 
     source: str
     urls: list[str]
@@ -38,7 +48,13 @@ class Release:
 
 @dataclass(frozen=True)
 class Listing:
-    """`version` is the one that the event's name stands for. Each detector's releases go newest first."""
+    """Everything that GWOSC offers of one event.
+
+    Attributes:
+        gps: The event's time.
+        version: The version that the event's name stands for.
+        releases: Each detector's releases, newest first.
+    """
 
     gps: float
     version: str
@@ -46,6 +62,7 @@ class Listing:
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Listing":
+        """The listing that a `releases.json` holds."""
         releases = {name: [Release(**each) for each in some] for name, some in content["releases"].items()}
         return cls(content["gps"], content["version"], releases)
 
@@ -61,7 +78,10 @@ class Listing:
 
 @retry(retry=retry_if_exception_type(BROKEN), stop=stop_after_attempt(3), wait=wait_fixed(0.5), reraise=True)
 def look_up(name: str) -> Listing:
-    """Ask the server. Its client waits out a busy one by itself, but gives up at a broken connection."""
+    """Ask the server for every release of the event with this name.
+
+    GWOSC's client waits for a busy server by itself, but gives up at a broken connection, so that is retried.
+    """
     try:
         event = v2.fetch_event_version(name, host=api.DEFAULT_URL)
     except requests.HTTPError as error:

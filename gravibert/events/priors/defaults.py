@@ -11,10 +11,7 @@ from gravibert.events.angles import ANGLES, check_angle
 from gravibert.events.priors.file import Priors, read_prior_file
 from gravibert.events.priors.names import NAMES, covers_its_angle, to_sampled
 from gravibert.events.priors.tables import require_within
-from gravibert.physics.parameters import BOUNDS
-
-TIME_WINDOW = BOUNDS["geocent_time"][1]
-"""By default the merger lies within this many seconds of `gps`."""
+from gravibert.physics.parameters import BOUNDS, Bounds
 
 _CONSTRAINABLE = ("mass_1", "mass_2", "total_mass", "chi_eff")
 _RANGES = {
@@ -29,19 +26,29 @@ _TAIL = 1e-3
 """An angle's prior that has no bounds may leave this share of itself beyond each end of the range."""
 
 
-def default_priors(gps: float) -> Priors:
+def default_priors(gps: float, bounds: Bounds = BOUNDS) -> Priors:
+    """The prior of an event that has no prior file, and the prior that a posterior network is trained under.
+
+    It is uniform in the component masses, in each aligned spin, in Euclidean volume (`p(d) ~ d^2`) and in
+    time, and isotropic in direction and orientation.
+
+    Args:
+        gps: The time from which the bounds on `geocent_time` are counted.
+        bounds: The range of each parameter but the angles. A trained network has its own in `domain.bounds`.
+    """
+    first, last = bounds["geocent_time"]
     priors = [
-        UniformInComponentsChirpMass(*BOUNDS["chirp_mass"], name="chirp_mass"),
-        UniformInComponentsMassRatio(*BOUNDS["mass_ratio"], name="mass_ratio"),
-        Uniform(*BOUNDS["chi_1"], name="chi_1"),
-        Uniform(*BOUNDS["chi_2"], name="chi_2"),
-        PowerLaw(2, *BOUNDS["luminosity_distance"], name="luminosity_distance", unit="Mpc"),
+        UniformInComponentsChirpMass(*bounds["chirp_mass"], name="chirp_mass"),
+        UniformInComponentsMassRatio(*bounds["mass_ratio"], name="mass_ratio"),
+        Uniform(*bounds["chi_1"], name="chi_1"),
+        Uniform(*bounds["chi_2"], name="chi_2"),
+        PowerLaw(2, *bounds["luminosity_distance"], name="luminosity_distance", unit="Mpc"),
         Uniform(0, 2 * math.pi, name="ra", boundary="periodic"),
         Cosine(name="dec"),
         Sine(name="theta_jn"),
         Uniform(0, math.pi, name="psi", boundary="periodic"),
         Uniform(0, 2 * math.pi, name="phase", boundary="periodic"),
-        Uniform(gps - TIME_WINDOW, gps + TIME_WINDOW, name="geocent_time", unit="s"),
+        Uniform(gps + first, gps + last, name="geocent_time", unit="s"),
     ]
     return {prior.name: prior for prior in priors}
 
@@ -52,7 +59,12 @@ def event_priors(gps: float, path: Path | None = None) -> Priors:
 
 
 def stated_priors(gps: float, path: Path | None) -> Priors:
-    """What a prior file says, under the names that are sampled."""
+    """What a prior file says, converted to the parameters that are sampled. Without a file, it is empty.
+
+    Args:
+        gps: A prior on `geocent_time` must lie within 0.5 s of this.
+        path: A prior file of bilby's.
+    """
     if path is None:
         return {}
     given, defaults = read_prior_file(path), default_priors(gps)
@@ -68,18 +80,20 @@ def stated_priors(gps: float, path: Path | None) -> Priors:
     return stated
 
 
-def at_default(priors: Priors, gps: float) -> set[str]:
-    """The parameters that have their default prior. `gps` may have been rounded to a sample."""
-    default, time = default_priors(gps), priors["geocent_time"]
-    same_window = max(abs(time.minimum + TIME_WINDOW - gps), abs(time.maximum - TIME_WINDOW - gps)) < 0.003
+def at_default(priors: Priors, gps: float, bounds: Bounds = BOUNDS) -> set[str]:
+    """The parameters whose prior is that of `default_priors(gps, bounds)`, with 3 ms of slack in time."""
+    default, time = default_priors(gps, bounds), priors["geocent_time"]
+    usual = default["geocent_time"]
+    same_window = max(abs(time.minimum - usual.minimum), abs(time.maximum - usual.maximum)) < 0.003
     same = {
         name for name, prior in priors.items() if prior is not time and repr(prior) == repr(default.get(name))
     }
     return same | {"geocent_time"} if same_window else same
 
 
-def is_default(priors: Priors, gps: float) -> bool:
-    return at_default(priors, gps) == set(priors)
+def is_default(priors: Priors, gps: float, bounds: Bounds = BOUNDS) -> bool:
+    """Whether every prior is that of `default_priors(gps, bounds)`, and there is no constraint."""
+    return at_default(priors, gps, bounds) == set(priors)
 
 
 def is_isotropic(priors: Priors, *names: str) -> bool:
@@ -88,6 +102,7 @@ def is_isotropic(priors: Priors, *names: str) -> bool:
 
 
 def constraints(priors: Priors) -> Priors:
+    """The entries that only cut the prior, such as a range of `mass_1`, and are not sampled."""
     return {name: prior for name, prior in priors.items() if isinstance(prior, Constraint)}
 
 
@@ -125,5 +140,6 @@ def _check_ranges(priors: Priors, gps: float) -> None:
     time = priors["geocent_time"]
     require(
         type(time) is Uniform and gps - 0.5 <= time.minimum < time.maximum <= gps + 0.5,
-        f"geocent_time must be Uniform, within 0.5 s of gps={gps}; leave it out for gps +- {TIME_WINDOW} s",
+        f"geocent_time must be Uniform, within 0.5 s of gps={gps};"
+        f" leave it out for gps +- {BOUNDS['geocent_time'][1]} s",
     )

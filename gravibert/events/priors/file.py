@@ -24,8 +24,10 @@ from bilby.gw.cosmology import get_available_cosmologies
 from gravibert.errors import InputError, require, suggest
 
 Priors = dict[str, Prior]
+"""bilby's priors and constraints, by the name of their parameter."""
 
 MAX_BYTES = 10**7
+"""The size of the largest prior file that is read."""
 
 _UNPARSED = SyntaxError, ValueError, RecursionError, MemoryError
 _CLASSES = {
@@ -61,6 +63,7 @@ _OPERATORS: dict[type, Any] = {
 
 
 def read_prior_file(path: Path) -> Priors:
+    """The priors in a file of lines or of JSON, under the names that the file gives them."""
     require(path.is_file(), f"there is no prior file {path}")
     require(path.stat().st_size <= MAX_BYTES, f"{path} is too large for a prior file")
     text = path.read_text("utf-8-sig", errors="replace")
@@ -70,7 +73,11 @@ def read_prior_file(path: Path) -> Priors:
 
 
 def parse_priors(text: str, source: str) -> Priors:
-    """Lines of `name = Prior(...)` or `name = number`.
+    """Read lines of `name = Prior(...)` or `name = number`.
+
+    Args:
+        text: The lines.
+        source: What messages call the file.
 
     >>> parse_priors("psi = Uniform(minimum=0, maximum=np.pi / 2)", "text")["psi"].maximum
     1.5707963267948966
@@ -90,7 +97,11 @@ def parse_priors(text: str, source: str) -> Priors:
 
 
 def parse_json_priors(text: str, source: str) -> Priors:
-    """What `PriorDict.to_json` writes. A value may also be a number, or a prior as a line would give it.
+    """Read what `PriorDict.to_json` writes. A value may also be a number, or a prior as a line would give it.
+
+    Args:
+        text: The JSON.
+        source: What messages call the file.
 
     >>> parse_json_priors('{"chi_1": 0.5, "chi_2": "Uniform(0, 0.8)"}', "text")["chi_2"].maximum
     0.8
@@ -141,7 +152,8 @@ def _built(kind: type[Prior], arguments: Sequence[Any], named: Mapping[str, Any]
 
 
 def _code(text: str) -> str:
-    return "\n".join(line.strip() for line in text.replace("\\", "/").splitlines())  # LaTeX is no escape
+    """The text without indentation, and without the backslashes of LaTeX, which Python takes for escapes."""
+    return "\n".join(line.strip() for line in text.replace("\\", "/").splitlines())
 
 
 def _assignment(statement: ast.stmt) -> tuple[str, Any]:

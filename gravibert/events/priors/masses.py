@@ -16,14 +16,22 @@ from gravibert.events.priors.tables import converted, nodes, require_within, tab
 from gravibert.physics.templates import derived
 
 MASSES = "chirp_mass", "mass_1", "mass_2", "total_mass"
+"""The masses that a prior file may give."""
 RATIOS = "mass_ratio", "symmetric_mass_ratio"
+"""The ratios that it may give: `q = m2 / m1`, and `q / (1 + q)^2`."""
 
 _HEAVIEST = 1e5
 _RATIOS_SEARCHED = 1e-3, 1.0
 
 
 def convert_masses(given: Priors) -> Priors:
-    """From a file's masses and ratios to `chirp_mass`, `mass_ratio` and constraints."""
+    """The same prior, as priors on `chirp_mass` and `mass_ratio`, with constraints on the other masses.
+
+    The chirp mass is `(m1 m2)^(3/5) / (m1 + m2)^(1/5)`.
+
+    Args:
+        given: A file's priors and constraints on `MASSES` and `RATIOS`. At most two of them may be priors.
+    """
     cuts = {name: prior for name, prior in given.items() if isinstance(prior, Constraint)}
     masses = {name: given[name] for name in MASSES if name in given and name not in cuts}
     ratios = {name: given[name] for name in RATIOS if name in given and name not in cuts}
@@ -49,7 +57,9 @@ def convert_masses(given: Priors) -> Priors:
     if not ratio and all(prior.is_fixed for prior in masses.values()):
         with np.errstate(invalid="ignore"):
             known = conversion.generate_mass_parameters({key: float(masses[key].peak) for key in masses})
-        return cuts | {name: DeltaFunction(float(known[name]), name=name) for name in (MASSES[0], RATIOS[0])}
+        return cuts | {
+            name: DeltaFunction(float(known[name]), name=name) for name in ("chirp_mass", "mass_ratio")
+        }
     return _factorised(masses, ratio, cuts)
 
 
@@ -82,7 +92,7 @@ def _factorised(masses: Priors, ratio: Prior | None, cuts: Priors) -> Priors:
     priors: Priors = {
         name: Constraint(prior.minimum, prior.maximum, name=name)
         for name, prior in ranges.items()
-        if name in MASSES[1:]
+        if name in MASSES and name != "chirp_mass"
     }
     if powers == {"mass_1": 1, "mass_2": 1}:
         priors["chirp_mass"] = UniformInComponentsChirpMass(*chirp_masses)

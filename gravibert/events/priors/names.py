@@ -15,6 +15,7 @@ from gravibert.errors import require
 from gravibert.events.priors.file import Priors
 from gravibert.events.priors.masses import MASSES, RATIOS, convert_masses
 from gravibert.events.priors.tables import Function, converted, require_within
+from gravibert.physics.sites import SITES
 
 
 class _Alias(NamedTuple):
@@ -60,11 +61,11 @@ _NEEDS = {
 }
 _COUPLING = {
     **{f"{name}_source": f"ties the masses to the distance; give {name}, as observed" for name in MASSES},
-    **{f"{site}1_time": "ties the time to the sky position; give geocent_time" for site in "HLVKG"},
+    **{f"{site}_time": "ties the time to the sky position; give geocent_time" for site in SITES},
     "chi_diff": "ties the spins to the masses; give chi_1 and chi_2",
 }
 NAMES = *_ALIASES, *_SYNONYMS, *_DISTANCES, *MASSES, *RATIOS, "a_1", "a_2", "tilt_1", "tilt_2"
-"""For suggestions."""
+"""The other names that a prior file may use. A mistyped name is compared with them."""
 
 
 def covers_its_angle(name: str, prior: Prior) -> bool:
@@ -74,7 +75,10 @@ def covers_its_angle(name: str, prior: Prior) -> bool:
 
 
 def to_sampled(given: Priors) -> Priors:
-    """What is left out of the answer keeps its default. A name that is not known passes through."""
+    """Convert a file's priors to priors on the parameters that are sampled.
+
+    A parameter that should keep its default is left out of the result. An unknown name passes through.
+    """
     priors: Priors = {}
     sources: dict[str, str] = {}
     for source, name, prior in _renamed(given):

@@ -8,6 +8,7 @@ from bilby.core.prior import DeltaFunction, Interped, Prior, Uniform
 from gravibert.errors import InputError, require
 
 Function = Callable[[np.ndarray], np.ndarray]
+"""A function that acts on each element of an array."""
 
 _NODES = 100_001
 _TABLE_SIZES = 2001, 20_001, 100_001
@@ -16,6 +17,7 @@ _TOLERANCE = 1e-4
 
 
 def require_within(name: str, prior: Prior, low: float, high: float) -> None:
+    """Refuse the prior of the parameter `name` if it reaches below `low` or above `high`."""
     require(
         low <= prior.minimum <= prior.maximum <= high,
         f"{name} must stay within {low:g} to {high:g}, but runs from {prior.minimum:g} to {prior.maximum:g}",
@@ -23,14 +25,18 @@ def require_within(name: str, prior: Prior, low: float, high: float) -> None:
 
 
 def nodes(low: float, high: float) -> np.ndarray:
-    """Points that crowd towards both ends, where a conversion may be steep."""
+    """Points from `low` to `high` that crowd towards both ends, where a conversion may be steep."""
     return np.interp(-np.cos(np.linspace(0, np.pi, _NODES)), [-1, 1], [low, high])
 
 
 def converted(prior: Prior, function: Function, name: str, flat: type[Prior] | None = None) -> Prior:
-    """The prior of `name`, a monotonic function of a parameter with this bounded prior.
+    """The prior of `y = f(x)`, which is `p(y) = p(x) |dx / dy|`.
 
-    `flat` is the class that a uniform prior turns into, if bilby has one.
+    Args:
+        prior: That of `x`. It must be bounded.
+        function: `f`, which must be monotonic.
+        name: The name of `y`.
+        flat: The class of bilby's that a uniform prior turns into, if there is one.
     """
     ends = function(np.array([prior.minimum, prior.maximum], float))
     if prior.is_fixed:
@@ -45,7 +51,13 @@ def converted(prior: Prior, function: Function, name: str, flat: type[Prior] | N
 
 
 def tabulated(values: np.ndarray, cumulative: np.ndarray, name: str) -> Prior:
-    """The smallest table that follows this cumulative distribution, which may have any scale and offset."""
+    """The smallest `Interped` prior that follows a cumulative distribution to within 0.0001.
+
+    Args:
+        values: Ascending values of the parameter.
+        cumulative: The distribution at those values. It may have any scale and offset.
+        name: The parameter's name.
+    """
     cumulative = (cumulative - cumulative[0]) / (cumulative[-1] - cumulative[0])
     for size in _TABLE_SIZES:
         grid = np.linspace(values[0], values[-1], size)

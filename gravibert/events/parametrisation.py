@@ -13,24 +13,54 @@ from gravibert.likelihood.marginal import MarginalLikelihood
 from gravibert.physics.detectors import EARTH_RADIUS_SECONDS, Direction
 from gravibert.physics.templates import INTRINSIC, Parameters, derived
 
-PARAMETERS = (*INTRINSIC, "luminosity_distance", "ra", "dec", "theta_jn", "psi", "phase", "geocent_time")
+SOURCE_PARAMETERS = (
+    *INTRINSIC,
+    "luminosity_distance",
+    "ra",
+    "dec",
+    "theta_jn",
+    "psi",
+    "phase",
+    "geocent_time",
+)
+"""The parameters of an aligned-spin merger, under bilby's names."""
 
 
-def build_model(
+def parametrise(
     segment: Segment, priors: Priors, approximant: str, marginalise: str, rng: np.random.Generator
-) -> "Model":
-    """Angles can be integrated out if isotropic, or if the sky is known; else they are sampled."""
+) -> "Parametrisation":
+    """The likelihood and the prior in the fewest coordinates that the prior allows.
+
+    Angles are integrated out if the orientation is isotropic and the sky position is either isotropic or
+    known. Otherwise they are sampled.
+
+    Args:
+        segment: The strain and its noise.
+        priors: A prior for every one of `SOURCE_PARAMETERS`, and any constraints.
+        approximant: The waveform model.
+        marginalise: `all` integrates the angles and the time out if it can. `distance_phase` never does.
+        rng: Draws the angles of that integral, and the parameters that `complete` adds.
+    """
     plain_sky = is_isotropic(priors, "ra", "dec") or _sky_is_known(priors)
     integrable = marginalise == "all" and plain_sky and is_isotropic(priors, "theta_jn", "psi")
-    return (IntrinsicModel if integrable else ExtrinsicModel)(segment, priors, approximant, rng)
+    return (IntrinsicParametrisation if integrable else ExtrinsicParametrisation)(
+        segment, priors, approximant, rng
+    )
 
 
 def _sky_is_known(priors: Priors) -> bool:
     return priors["ra"].is_fixed and priors["dec"].is_fixed
 
 
-class Model:
-    """What both choices of coordinates share. Distance and phase are always marginalised."""
+class Parametrisation:
+    """A choice of the coordinates that FLEX samples. Distance and phase are always marginalised.
+
+    `parametrise` makes one, and describes the arguments.
+
+    Attributes:
+        likelihood: The likelihood of all `SOURCE_PARAMETERS`.
+        distance_phase: Its integral over distance and phase.
+    """
 
     def __init__(self, segment: Segment, priors: Priors, approximant: str, rng: np.random.Generator) -> None:
         self.priors, self.rng = priors, rng
@@ -43,13 +73,14 @@ class Model:
 
     @property
     def problem(self) -> Problem:
+        """The likelihood, the prior and its constraints, as FLEX takes them."""
         periods = {"psi": np.pi / 2, "azimuth": 2 * np.pi, "ra": 2 * np.pi}
         return Problem(
             self._sampled, self._log_likelihood, self._transform, periods, self._allowed, self._focus()
         )
 
     def complete(self, rows: Parameters) -> dict[str, np.ndarray]:
-        """Posterior rows from FLEX, with a distance and phase drawn for each, under bilby's names."""
+        """FLEX's posterior rows under bilby's names, with a distance and a phase drawn for each."""
         distance, angle = self.distance_phase.draw(rows["dh"], rows["hh"], self.rng)
         phase = angle / self.likelihood.templates.phase_multiple
         columns = self._named(np.column_stack([rows[name] for name in self._sampled])) | dict(rows)
@@ -58,14 +89,17 @@ class Model:
         log_likelihood = log_likelihood_ratio(amplitude, rows["dh"], rows["hh"])
         columns |= self._unfolded(columns["psi"], phase)
         return {
-            **{name: columns[name] for name in PARAMETERS},
+            **{name: columns[name] for name in SOURCE_PARAMETERS},
             **derived(columns),
             "network_optimal_snr": np.abs(amplitude) * np.sqrt(rows["hh"]),
             "log_likelihood": log_likelihood,
         }
 
     def _unfolded(self, psi: np.ndarray, phase: np.ndarray) -> dict[str, np.ndarray]:
-        """Half a turn of phase changes nothing; nor does a quarter turn of both `psi` and phase."""
+        """Spread the samples over the copies of `psi` and phase that give the same waveform.
+
+        Half a turn of phase changes nothing, and neither does a quarter turn of both.
+        """
         quarters = self.rng.integers(4, size=len(psi))
         if is_isotropic(self.priors, "psi"):
             start = self.priors["psi"].minimum
@@ -103,8 +137,8 @@ class Model:
         return fixed | dict(zip(self._sampled, values.T, strict=True))
 
 
-class IntrinsicModel(Model):
-    """FLEX learns a function of the masses and spins alone."""
+class IntrinsicParametrisation(Parametrisation):
+    """FLEX samples the masses and spins alone. Every other parameter is integrated out."""
 
     def __init__(self, segment: Segment, priors: Priors, approximant: str, rng: np.random.Generator) -> None:
         super().__init__(segment, priors, approximant, rng)
@@ -117,6 +151,7 @@ class IntrinsicModel(Model):
 
     @property
     def problem(self) -> Problem:
+        """The problem, with a way to lower the noise of the integral over the angles."""
         return replace(super().problem, sharpen=self._marginal.sharpen)
 
     def _log_likelihood(self, values: np.ndarray) -> tuple[np.ndarray, Extras]:
@@ -135,10 +170,11 @@ class IntrinsicModel(Model):
         return unit
 
 
-class ExtrinsicModel(Model):
-    """The published nine parameters. The time is that at the first detector, in seconds into the segment.
+class ExtrinsicParametrisation(Parametrisation):
+    """FLEX samples its authors' nine parameters: the masses, spins, inclination, polarisation, sky and time.
 
-    An isotropic sky is sampled as zenith and azimuth about the first baseline, any other as `ra` and `dec`.
+    The time is that of arrival at the first detector, in seconds into the segment. An isotropic sky is
+    sampled as zenith and azimuth about the first baseline, and any other as `ra` and `dec`.
     """
 
     def _coordinate_priors(self) -> Priors:
