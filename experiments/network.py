@@ -64,6 +64,7 @@ def gaussian(data: Path) -> None:
 
 
 def real(data: Path) -> None:
+    """The calibration on injections into real off-source strain."""
     runs = [_segments(folder, 0.25) for folder in sorted((data / "noise").iterdir())]
     _calibrate(
         "real",
@@ -88,6 +89,7 @@ def noise(data: Path) -> None:
 
 
 def speed(data: Path) -> None:
+    """The time from a segment to 5,000 samples."""
     segment, _ = next(_injections(_segments(data / "noise" / "O3b", 10), False, np.random.default_rng(0)))
     times = repeat(lambda: named(NETWORK.sample(window_of(segment), 5000)[0]), number=1, repeat=50)
     entry = {

@@ -36,6 +36,7 @@ class Draws:
     seed: int
 
     def trial(self, kind: str, index: int, snrs: tuple[float, float] | None = None) -> Trial:
+        """The trial of this kind and number. `snrs` replaces the kind's own range of SNRs."""
         rng = np.random.default_rng([self.seed, KINDS.index(kind), index])
         noise = self._real(rng) if index % 2 else self._gaussian(rng)
         if kind == "noise":

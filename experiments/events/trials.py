@@ -33,12 +33,14 @@ def gaussian_noise(
 
 @cache
 def o3_curve(data: Path, detector: str) -> Curve:
+    """A detector's measured noise curve in O3, from the data folder."""
     name = "avirgo_O3actual" if detector == "V1" else f"aligo_O3actual_{detector}"
     return load_curve(f"{data}/psd/{name}.txt")
 
 
 @cache
 def recordings(folder: Path) -> list[Strain]:
+    """The strain of every HDF5 file in a folder."""
     return [read_strain(path) for path in sorted(folder.glob("*.hdf5"))]
 
 

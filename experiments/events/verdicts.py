@@ -47,6 +47,7 @@ def judged(trial: Trial) -> dict[str, Any]:
 
 
 def run(data: Path, part: int) -> None:
+    """Judge the trials of this part that have no result yet."""
     folders = sorted((data / "noise").iterdir())
     stretches = [(each, recordings(each)[0].start + 3, recordings(each)[0].end - 3) for each in folders]
     draws = Draws(data, stretches, SEED)
@@ -57,6 +58,7 @@ def run(data: Path, part: int) -> None:
 
 
 def show() -> None:
+    """Print how often each command answered, and how often each check refused, for each kind of trial."""
     trials = pd.DataFrame({key: entry for part in PARTS for key, entry in load(f"verdicts-{part}").items()}).T
     trials["kind"] = [key.split()[0] for key in trials.index]
     trials["real"] = [int(key.split()[1]) % 2 == 1 for key in trials.index]

@@ -43,6 +43,7 @@ def run(data: Path, name: str, listed: dict[str, Any], folder: Path) -> None:
 
 
 def measured(arguments: list[str], folder: Path) -> dict[str, Any]:
+    """Run a command in a process of its own, and return its time, its memory and its main results."""
     command = [sys.executable, "-m", f"gravibert.{arguments[0]}", *arguments[1:], f"run_dir={folder}"]
     began = time.perf_counter()
     _, _, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
@@ -54,6 +55,8 @@ def measured(arguments: list[str], folder: Path) -> dict[str, Any]:
 
 
 def show() -> None:
+    """Print the manual's table, and the figures that its remarks quote."""
+
     def interval(values: list[float] | None) -> str:
         return "no answer" if values is None else "{1:.1f} ({0:.1f}-{2:.1f})".format(*values)
 

@@ -26,6 +26,8 @@ DETECTORS = ("H1", "L1")
 
 
 class Reference:
+    """GW150914 as bilby analysed it: the segment, the prior and the posterior in a folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.arrays = folder, dict(np.load(folder / "data.npz"))
         band = (self.arrays["frequencies"] >= 20) & (self.arrays["frequencies"] <= 512)
@@ -38,6 +40,7 @@ class Reference:
         self.priors = event_priors(GPS, folder / "problem.prior")
 
     def compare(self, samples: pd.DataFrame) -> dict[str, Any]:
+        """How far these samples lie from the reference, and the share of them in its minor mode."""
         truth = pd.read_csv(self.folder / "importance_posterior.csv")
         return {
             "js_bits": {
@@ -48,6 +51,7 @@ class Reference:
         }
 
     def bilby_likelihood(self, **options: Any) -> bilby.Likelihood:
+        """bilby's likelihood of the same data, with these options."""
         detectors = bilby.gw.detector.InterferometerList(DETECTORS)
         for detector in detectors:
             detector.minimum_frequency, detector.maximum_frequency = 20, 512
@@ -72,6 +76,7 @@ class Reference:
 
 
 def likelihood(reference: Reference) -> None:
+    """The error and the speed of our likelihood and of bilby's, at the reference's points."""
     points = pd.read_csv(reference.folder / "likelihood_points.csv")
     ours, theirs = (
         Likelihood(reference.segment, "IMRPhenomD", 20, (GPS - 0.1, GPS + 0.1)),
@@ -96,6 +101,7 @@ def likelihood(reference: Reference) -> None:
 
 
 def seeds(reference: Reference) -> None:
+    """The default cycle, with five seeds."""
     for seed in range(1, 6):
         _flex(reference, f"seed {seed}", seed=seed)
 
@@ -106,6 +112,7 @@ def nine(reference: Reference) -> None:
 
 
 def published(reference: Reference) -> None:
+    """The cycle with its authors' settings."""
     preset = compose("infer", Infer, "flex=published", "strain=[unused]", f"gps={GPS}")
     _flex(reference, "published", settings=preset.flex, marginalise=preset.marginalise, seed=1)
 

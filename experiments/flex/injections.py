@@ -61,6 +61,7 @@ class Campaign:
 
 
 def run(count: int) -> None:
+    """Analyse those of the first `count` injections that have no result yet."""
     campaigns = [Campaign(network) for network in NETWORKS]
     for index in range(count):
         if str(index) not in load("injections"):

@@ -28,6 +28,7 @@ CASES = {
 
 
 def run(name: str, prior_file: Path) -> None:
+    """Analyse one of `CASES` twice. Its prior is written to `prior_file`."""
     detectors, injection, approximant, prior = CASES[name]
     prior_file.write_text(prior or "")
     event = load_event(

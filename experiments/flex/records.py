@@ -21,6 +21,7 @@ IMAGES = Path(__file__).parents[2] / "docs" / "images"
 
 
 def load(name: str) -> dict[str, Any]:
+    """The entries of `results/<name>.json` so far."""
     path = RESULTS / f"{name}.json"
     return json.loads(path.read_bytes()) if path.exists() else {}
 
@@ -51,6 +52,7 @@ def js_bits(ours: pd.Series, theirs: pd.Series) -> float:
 
 
 def peak_megabytes() -> float:
+    """The most memory that this process has held."""
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 

@@ -20,10 +20,8 @@ MAX_OFFSET = 0.65
 SAMPLES_FILTERED = 192
 """`best_sample` filters this many of a posterior's samples against the data."""
 
-_SEARCHED = (
-    -MAX_OFFSET,
-    AFTER_MERGER - ROLL_OFF,
-)  # to the end, since a later merger's inspiral lies near `gps`
+# The search runs to the segment's end, since the inspiral of a later merger would lie near `gps`.
+_SEARCHED = -MAX_OFFSET, AFTER_MERGER - ROLL_OFF
 _CENTRED = 0.06  # a signal within this many seconds of `gps` is analysed where it is
 _LOUDER = 8.0  # the SNR squared by which a fit outside the allowed times must beat the best one inside
 _CLEAR = 7.0**2  # the SNR squared from which a fit is taken for more than noise
@@ -83,9 +81,8 @@ def followed(segment: Segment, fit: Fit) -> Segment:
 
     This is for a signal that `lies_elsewhere` in a segment that cannot be cut again. Its band may shrink.
     """
-    return _recorded_part(
-        replace(segment, notes=(*segment.notes, _centring(gps_of(segment) + fit.time, fit.time))), fit
-    )
+    note = _centring(gps_of(segment) + fit.time, fit.time)
+    return _recorded_part(replace(segment, notes=(*segment.notes, note)), fit)
 
 
 def centred(

@@ -72,7 +72,7 @@ def distance_range(segment: Segment, fit: Fit) -> tuple[float, float]:
 
 
 def survey(segment: Segment, fit: Fit) -> Survey:
-    """Importance-sample the neighbourhood of a fit, in about 800 likelihood calls.
+    """Importance-sample the neighbourhood of a fit, with a budget of 800 likelihood calls.
 
     The prior is log-uniform in chirp mass and distance. Only the part of it around the fit is sampled, and
     the evidence is scaled by that part's share of the whole.

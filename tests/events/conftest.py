@@ -19,15 +19,23 @@ def open_data():
 
 @pytest.fixture(scope="session")
 def quick():
+    """Small draws. The training is not shortened, because a second cycle costs more than that would save."""
     return Settings(
-        design=Design(prior_calls=1000), training=Training(epochs=30), check_samples=500, samples=1500
+        design=Design(prior_calls=1000),
+        training=Training(epochs=50),
+        check_samples=300,
+        samples=600,
+        scouts=2,
+        max_missed_mass=0.05,
+        retrain_calls=600,
+        refine_stages=2,
     )
 
 
 @pytest.fixture(scope="session")
 def rough(quick):
     """One short cycle, for a refusal that comes before the question whether FLEX has converged."""
-    return replace(quick, training=Training(epochs=10), max_cycles=1, samples=500, scouts=0)
+    return replace(quick, training=Training(epochs=10), max_cycles=1, scouts=0)
 
 
 @pytest.fixture(scope="session")

@@ -76,6 +76,8 @@ def test_without_convergence_it_leaves_no_samples_and_fails(shell, tmp_path):
         "flex.min_ess_fraction=0.99",
         "flex.max_cycles=1",
         "flex.design.prior_calls=500",
+        "flex.design.calls=600",
+        "flex.check_samples=100",
     ]
     done = shell("infer", "injection=example", "detectors=[H1,L1]", "run_dir=run", *hopeless)
     summary = json.loads((tmp_path / "run" / "summary.json").read_text())

@@ -22,6 +22,7 @@ from gravibert.events.injection import add_noise, add_signal, design_curve, sile
 from gravibert.events.prediction import predict
 from gravibert.events.priors.defaults import event_priors
 from gravibert.events.settings import Injection, Predict
+from gravibert.flex.settings import Settings
 from gravibert.likelihood.aligned import Projector
 from gravibert.physics.curves import find_curve
 from gravibert.trained.amortised import SHIPPED
@@ -57,9 +58,9 @@ def test_it_agrees_with_flex_whose_design_it_shortens_and_whose_posterior_it_kee
     network, simulate, quick, detectors, chirp_mass
 ):
     event = simulate(detectors, chirp_mass=chirp_mass, snr=16)
-    first = predict(event.segment, network).samples
+    first, settings = predict(event.segment, network).samples, replace(quick, samples=1500)
     warm, cold = (
-        analyse(event.segment, event.priors, settings=quick, network=each) for each in (network, None)
+        analyse(event.segment, event.priors, settings=settings, network=each) for each in (network, None)
     )
     assert warm.warm and not cold.warm and warm.reason is None
     assert warm.flex.cycles[0].training_points < 0.85 * cold.flex.cycles[0].training_points
@@ -76,7 +77,8 @@ def test_a_network_that_is_wrong_does_not_mislead_flex(network, quick, monkeypat
     wrong = guess_posterior(with_merger(chirp_mass=70), network, 2000, 0)
     monkeypatch.setattr("gravibert.events.analysis.network_findings", lambda *_: [])
     monkeypatch.setattr("gravibert.events.analysis.guess_posterior", lambda *_: wrong)
-    analysis = analyse(with_merger(chirp_mass=30), event_priors(GPS), settings=quick, network=network)
+    guarded = replace(quick, scouts=Settings.scouts, max_missed_mass=Settings.max_missed_mass)
+    analysis = analyse(with_merger(chirp_mass=30), event_priors(GPS), settings=guarded, network=network)
     assert analysis.warm and analysis.reason is None
     assert analysis.samples["chirp_mass"].median() == pytest.approx(30, abs=1.5)
 

@@ -42,10 +42,9 @@ def test_the_manual_lists_every_check():
 
 
 def test_the_manuals_new_check_refuses_and_can_be_overruled(simulate, network, request):
-    function, line = re.findall(r"(?s)```py\n(.*?)```", MANUAL)
     scope = dict(vars(questions))
-    exec(function, scope)
-    CHECKS.insert(0, eval(line.strip().rstrip(","), scope))
+    exec("".join(re.findall(r"(?s)```py\n(.*?)```", MANUAL)), scope)
+    CHECKS.insert(0, *scope["CHECKS"])
     request.addfinalizer(lambda: CHECKS.pop(0))
     segment = simulate("L1", snr=20).segment
     assert predict(segment, network).verdict.objection.check == "witness"
