@@ -16,7 +16,7 @@ import pandas as pd
 
 from experiments.flex.records import js_bits, keep, measured_analysis, peak_megabytes
 from gravibert.cli import compose
-from gravibert.events.model import PARAMETERS
+from gravibert.events.parametrisation import SOURCE_PARAMETERS
 from gravibert.events.priors.defaults import event_priors
 from gravibert.events.settings import Infer
 from gravibert.likelihood.aligned import Likelihood, Segment
@@ -26,6 +26,8 @@ DETECTORS = ("H1", "L1")
 
 
 class Reference:
+    """GW150914 as bilby analysed it: the segment, the prior and the posterior in a folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.arrays = folder, dict(np.load(folder / "data.npz"))
         band = (self.arrays["frequencies"] >= 20) & (self.arrays["frequencies"] <= 512)
@@ -38,14 +40,18 @@ class Reference:
         self.priors = event_priors(GPS, folder / "problem.prior")
 
     def compare(self, samples: pd.DataFrame) -> dict[str, Any]:
+        """How far these samples lie from the reference, and the share of them in its minor mode."""
         truth = pd.read_csv(self.folder / "importance_posterior.csv")
         return {
-            "js_bits": {name: js_bits(samples[name], truth[name]) for name in PARAMETERS if name in samples},
+            "js_bits": {
+                name: js_bits(samples[name], truth[name]) for name in SOURCE_PARAMETERS if name in samples
+            },
             "minor_mode": float(np.mean(samples["theta_jn"] < np.pi / 2)),
             "peak_megabytes": peak_megabytes(),
         }
 
     def bilby_likelihood(self, **options: Any) -> bilby.Likelihood:
+        """bilby's likelihood of the same data, with these options."""
         detectors = bilby.gw.detector.InterferometerList(DETECTORS)
         for detector in detectors:
             detector.minimum_frequency, detector.maximum_frequency = 20, 512
@@ -70,14 +76,15 @@ class Reference:
 
 
 def likelihood(reference: Reference) -> None:
+    """The error and the speed of our likelihood and of bilby's, at the reference's points."""
     points = pd.read_csv(reference.folder / "likelihood_points.csv")
     ours, theirs = (
         Likelihood(reference.segment, "IMRPhenomD", 20, (GPS - 0.1, GPS + 0.1)),
         reference.bilby_likelihood(),
     )
     columns, rows = (
-        {name: points[name].to_numpy() for name in PARAMETERS},
-        points[list(PARAMETERS)].to_dict("records"),
+        {name: points[name].to_numpy() for name in SOURCE_PARAMETERS},
+        points[list(SOURCE_PARAMETERS)].to_dict("records"),
     )
     calls = {
         "ours": lambda: ours(columns),
@@ -94,6 +101,7 @@ def likelihood(reference: Reference) -> None:
 
 
 def seeds(reference: Reference) -> None:
+    """The default cycle, with five seeds."""
     for seed in range(1, 6):
         _flex(reference, f"seed {seed}", seed=seed)
 
@@ -104,6 +112,7 @@ def nine(reference: Reference) -> None:
 
 
 def published(reference: Reference) -> None:
+    """The cycle with its authors' settings."""
     preset = compose("infer", Infer, "flex=published", "strain=[unused]", f"gps={GPS}")
     _flex(reference, "published", settings=preset.flex, marginalise=preset.marginalise, seed=1)
 
@@ -141,7 +150,9 @@ def nessai(reference: Reference) -> None:
 
 
 def _flex(reference: Reference, key: str, **options: Any) -> None:
-    analysis, entry = measured_analysis(reference.segment, reference.priors, stated=PARAMETERS, **options)
+    analysis, entry = measured_analysis(
+        reference.segment, reference.priors, stated=SOURCE_PARAMETERS, **options
+    )
     (run,) = analysis.runs
     checks = [cycle.check_ess_fraction for cycle in run.flex.cycles]
     keep("gw150914", key, entry | {"checks": checks} | reference.compare(run.samples))

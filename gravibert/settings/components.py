@@ -16,7 +16,7 @@ TASKS = {
     "regress": "gravibert.tasks.regression.Regression",
     "pretrain": "gravibert.tasks.pretraining.Pretraining",
     "denoise": "gravibert.tasks.denoising.Denoising",
-    "posterior": "gravibert.tasks.posterior.Posterior",
+    "posterior": "gravibert.tasks.posterior.PosteriorEstimation",
 }
 """The short names of the tasks that come with gravibert."""
 

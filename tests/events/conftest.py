@@ -1,8 +1,10 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from gravibert.events.inputs import load_event
+from gravibert.events.prediction import load_network
 from gravibert.events.settings import Infer, Injection
 from gravibert.flex.settings import Design, Settings, Training
 
@@ -17,9 +19,34 @@ def open_data():
 
 @pytest.fixture(scope="session")
 def quick():
+    """Small draws. The training is not shortened, because a second cycle costs more than that would save."""
     return Settings(
-        design=Design(prior_calls=1000), training=Training(epochs=30), check_samples=500, samples=1500
+        design=Design(prior_calls=1000),
+        training=Training(epochs=50),
+        check_samples=300,
+        samples=600,
+        scouts=2,
+        max_missed_mass=0.05,
+        retrain_calls=600,
+        refine_stages=2,
     )
+
+
+@pytest.fixture(scope="session")
+def rough(quick):
+    """One short cycle, for a refusal that comes before the question whether FLEX has converged."""
+    return replace(quick, training=Training(epochs=10), max_cycles=1, scouts=0)
+
+
+@pytest.fixture(scope="session")
+def network():
+    return load_network()
+
+
+@pytest.fixture
+def without_corner_plots(monkeypatch):
+    """A corner plot takes longer than a prediction. The tests of each command's files still draw one."""
+    monkeypatch.setattr("gravibert.report.event.corner_figure", lambda samples, truth: None)
 
 
 @pytest.fixture(scope="session")

@@ -17,14 +17,18 @@ from gravibert.data.segment import Layout
 from gravibert.errors import GravibertError, InputError
 from gravibert.events import run
 from gravibert.events.analysis import analyse
+from gravibert.events.guess import guess_posterior
 from gravibert.events.injection import add_noise, add_signal, design_curve, silent_segment
-from gravibert.events.prediction import Guess, load_network, predict
+from gravibert.events.prediction import predict
 from gravibert.events.priors.defaults import event_priors
 from gravibert.events.settings import Injection, Predict
+from gravibert.flex.settings import Settings
 from gravibert.likelihood.aligned import Projector
 from gravibert.physics.curves import find_curve
 from gravibert.trained.amortised import SHIPPED
 from tests.strain import merger_in_white_noise
+
+pytestmark = pytest.mark.usefixtures("without_corner_plots")
 
 GPS = 1e9
 NOISE = add_noise(
@@ -32,14 +36,8 @@ NOISE = add_noise(
 )
 
 
-@pytest.fixture(scope="module")
-def network():
-    return load_network()
-
-
 def with_merger(snr=20, late=0.0, **changes):
-    source = {key: value for key, value in vars(Injection(**changes)).items() if key not in ("snr", "noise")}
-    return add_signal(Projector(NOISE, "IMRPhenomD", 8), source | {"geocent_time": GPS + late}, snr)[0]
+    return add_signal(Projector(NOISE, "IMRPhenomD", 8), Injection(**changes).source(GPS + late), snr)[0]
 
 
 def with_blip(segment, snr, late=0.0):
@@ -60,9 +58,9 @@ def test_it_agrees_with_flex_whose_design_it_shortens_and_whose_posterior_it_kee
     network, simulate, quick, detectors, chirp_mass
 ):
     event = simulate(detectors, chirp_mass=chirp_mass, snr=16)
-    first = predict(event.segment, network).samples
+    first, settings = predict(event.segment, network).samples, replace(quick, samples=1500)
     warm, cold = (
-        analyse(event.segment, event.priors, settings=quick, network=each) for each in (network, None)
+        analyse(event.segment, event.priors, settings=settings, network=each) for each in (network, None)
     )
     assert warm.warm and not cold.warm and warm.reason is None
     assert warm.flex.cycles[0].training_points < 0.85 * cold.flex.cycles[0].training_points
@@ -76,10 +74,11 @@ def test_it_agrees_with_flex_whose_design_it_shortens_and_whose_posterior_it_kee
 
 
 def test_a_network_that_is_wrong_does_not_mislead_flex(network, quick, monkeypatch):
-    wrong = Guess(with_merger(chirp_mass=70), network, 2000, 0)
-    monkeypatch.setattr(wrong, "findings", lambda best: [])
-    monkeypatch.setattr("gravibert.events.analysis.Guess", lambda *_: wrong)
-    analysis = analyse(with_merger(chirp_mass=30), event_priors(GPS), settings=quick, network=network)
+    wrong = guess_posterior(with_merger(chirp_mass=70), network, 2000, 0)
+    monkeypatch.setattr("gravibert.events.analysis.network_findings", lambda *_: [])
+    monkeypatch.setattr("gravibert.events.analysis.guess_posterior", lambda *_: wrong)
+    guarded = replace(quick, scouts=Settings.scouts, max_missed_mass=Settings.max_missed_mass)
+    analysis = analyse(with_merger(chirp_mass=30), event_priors(GPS), settings=guarded, network=network)
     assert analysis.warm and analysis.reason is None
     assert analysis.samples["chirp_mass"].median() == pytest.approx(30, abs=1.5)
 
