@@ -4,10 +4,9 @@ import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from gravibert.errors import require
+from gravibert.errors import one_of, positive, require
 from gravibert.events.angles import check_angle
 from gravibert.flex.settings import Settings
-from gravibert.settings.checks import one_of, positive
 
 EXAMPLE_TIME = 1126259462.4
 """The GPS time of an injection that is given neither `gps` nor `event`."""

@@ -5,9 +5,8 @@ from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from gravibert.errors import require
+from gravibert.errors import one_of, positive, require
 from gravibert.physics.parameters import BOUNDS, PARAMETERS
-from gravibert.settings.checks import one_of, positive
 from gravibert.settings.components import component
 from gravibert.settings.digests import later
 from gravibert.settings.presets import apply_presets

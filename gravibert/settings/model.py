@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from gravibert.errors import require
-from gravibert.settings.checks import positive
+from gravibert.errors import positive, require
 from gravibert.settings.components import component
 from gravibert.settings.digests import later
 

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from gravibert.errors import require
-from gravibert.settings.checks import one_of, positive
+from gravibert.errors import one_of, positive, require
 from gravibert.settings.data import MAX_SAMPLES
 
 

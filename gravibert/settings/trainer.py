@@ -3,8 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from gravibert.errors import require
-from gravibert.settings.checks import one_of, positive
+from gravibert.errors import one_of, positive, require
 from gravibert.settings.components import component
 from gravibert.settings.digests import later
 

@@ -4,8 +4,7 @@ from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
-from gravibert.errors import require
-from gravibert.settings.checks import one_of, positive
+from gravibert.errors import one_of, positive, require
 from gravibert.settings.components import TASKS, component, find_class, task_name
 from gravibert.settings.data import Data, Protocol
 from gravibert.settings.digests import later

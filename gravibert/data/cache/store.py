@@ -9,7 +9,7 @@ import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ from gravibert.data.cache.workers import end_with
 from gravibert.errors import InputError, require
 from gravibert.physics.waveforms import Binary, approximant_key, lal_name
 from gravibert.settings import Protocol
+from gravibert.settings.digests import recorded
 from gravibert.storage.files import buffered, digest, remove_partial_files, stamp
 
 log = logging.getLogger(__name__)
@@ -110,7 +111,7 @@ class Store:
     def __init__(self, cache_dir: str | Path, approximant: str, protocol: Protocol) -> None:
         self.approximant, self.protocol = approximant, protocol
         self.parts, self._probed = population.split(protocol), False
-        self.settings = {"approximant": approximant_key(approximant), "protocol": asdict(protocol)}
+        self.settings = {"approximant": approximant_key(approximant), "protocol": recorded(protocol)}
         key = digest([stamp("waveforms")["format_version"], self.settings])
         self.folder = Path(cache_dir).expanduser() / "waveforms" / f"{protocol.name}-{key}"
 
