@@ -94,7 +94,7 @@ class Comparison:
         """The header and then the rows, as text."""
         scores = self.scores
         header = [*self.settings, "seeds", "target", *(f"test.{score}" for score in scores)]
-        body = [
+        body: list[list[Any]] = [
             [*row.settings, row.seeds, row.target, *(_cell(row, score) for score in scores)]
             for row in self.rows
         ]
