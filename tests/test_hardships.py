@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 import torch
 
+import gravibert
 from experiments.kills import SCENARIOS, survive
 from gravibert.data.signals import Dataset
 from gravibert.errors import GravibertError, InputError
@@ -150,3 +151,16 @@ def test_settings_in_a_checkpoint_are_data(trained, tmp_path, monkeypatch, chang
     with pytest.raises(InputError, match=r"theirs\.ckpt holds settings that gravibert cannot use"):
         read_checkpoint("theirs.ckpt")
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("target", ["planted.Front", "json.tool", "os.mkdir"])
+def test_a_checkpoint_cannot_choose_what_is_imported_or_called(trained, tmp_path, monkeypatch, target):
+    (tmp_path / "planted.py").write_text("open('ran', 'w')")
+    content = torch.load(trained("model=compact") / "best.ckpt", weights_only=True)
+    content["settings"]["model"]["front_end"] = {"_target_": target}
+    torch.save(content, tmp_path / "theirs.ckpt")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InputError, match=r"import it first|not a subclass"):
+        gravibert.load("theirs.ckpt")
+    assert not (tmp_path / "ran").exists() and "json.tool" not in sys.modules

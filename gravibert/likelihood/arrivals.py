@@ -41,10 +41,10 @@ class TimeDensity:
         padded = np.pad(totals, ((0, 0), (reach, reach)), mode="edge")
         return padded[:, 2 * reach :] - padded[:, : -2 * reach]
 
-    def within(self, low: np.ndarray, high: np.ndarray) -> "Window":
+    def within(self, low: np.ndarray, high: np.ndarray) -> "Interval":
         """The density cut to the times from `low` to `high`, which may differ from draw to draw."""
         start = self._total_at(low)
-        return Window(self, start, self._total_at(high) - start)
+        return Interval(self, start, self._total_at(high) - start)
 
     def time_at(self, total: np.ndarray) -> np.ndarray:
         """The times at which the cumulative mass reaches `total`."""
@@ -61,7 +61,7 @@ class TimeDensity:
 
 
 @dataclass(frozen=True)
-class Window:
+class Interval:
     """A `TimeDensity` that is cut to a range of times and normalised there.
 
     Attributes:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from gravibert.paper.results import SNRS, Results
+from gravibert.paper.results import SNRS, SavedResults
 from gravibert.physics.parameters import LABELS, PARAMETERS
 from gravibert.report.figures import BLUE, GREY, ORANGE, true_against_predicted
 from gravibert.report.predictions import Predictions
@@ -32,7 +32,7 @@ class Drawing:
         return f"figure-{self.key}.png"
 
 
-def draw(results: Results) -> list[Drawing]:
+def draw(results: SavedResults) -> list[Drawing]:
     """Draw each of Figures 1 and 6 to 8 for which there are results.
 
     Args:

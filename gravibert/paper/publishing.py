@@ -5,7 +5,7 @@ from pathlib import Path
 import yaml
 
 from gravibert.paper import figures, formats, tables
-from gravibert.paper.results import Results
+from gravibert.paper.results import SavedResults
 from gravibert.settings import Tables
 from gravibert.training.tracking import tracked
 
@@ -17,7 +17,7 @@ def publish(settings: Tables) -> Path:
         settings: Names the `results` and the `published` values. The files go into a folder in `out_dir` that
             has the name of the results' folder.
     """
-    results = Results(Path(settings.results).expanduser())
+    results = SavedResults(Path(settings.results).expanduser())
     published = yaml.safe_load(Path(settings.published).expanduser().read_bytes())
     built, drawn = tables.build(results, published), figures.draw(results)
     folder = Path(settings.out_dir).expanduser() / results.folder.resolve().name

@@ -26,7 +26,7 @@ def job_name(size: str, snr: object, seed: object) -> str:
     return f"{size}-snr{snr}-seed{seed}"
 
 
-class Results:
+class SavedResults:
     """The saved results of the sweeps at one scale.
 
     Args:

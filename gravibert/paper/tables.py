@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gravibert.paper.cells import Cell, Rows, Table
-from gravibert.paper.results import BATCH_SIZES, SIZES, SNRS, TRANSFER_SIZES, Metrics, Results
+from gravibert.paper.results import BATCH_SIZES, SIZES, SNRS, TRANSFER_SIZES, Metrics, SavedResults
 from gravibert.physics.parameters import PARAMETERS
 from gravibert.storage.folder import flatten
 
@@ -24,7 +24,7 @@ _SUPERVISED = (
 )
 
 
-def build(results: Results, published: dict[str, Any]) -> list[Table]:
+def build(results: SavedResults, published: dict[str, Any]) -> list[Table]:
     """Make every table. A cell whose runs are missing reads "not run".
 
     Args:
@@ -59,20 +59,20 @@ def build(results: Results, published: dict[str, Any]) -> list[Table]:
     ]
 
 
-def _score(results: Results, size: str, snr: int, sweep: str, kind: str, name: str) -> Cell:
+def _score(results: SavedResults, size: str, snr: int, sweep: str, kind: str, name: str) -> Cell:
     tests = [run["test"] for (run,) in results.seeds(size, snr, sweep)]
     floor = tests[0]["floor"][name] if kind == "mae" and tests and "floor" in tests[0] else None
     return Cell([test[kind][name] for test in tests], floor)
 
 
-def _gain(results: Results, size: str, snr: int, prefix: str, name: str) -> Cell:
+def _gain(results: SavedResults, size: str, snr: int, prefix: str, name: str) -> Cell:
     pairs = results.seeds(size, snr, f"{prefix}scratch", f"{prefix}finetune")
     return Cell(
         [100 * (1 - tuned["test"]["mae"][name] / scratch["test"]["mae"][name]) for scratch, tuned in pairs]
     )
 
 
-def _accuracy(results: Results, sizes: Sequence[str], sweep: str) -> Rows:
+def _accuracy(results: SavedResults, sizes: Sequence[str], sweep: str) -> Rows:
     columns = list(product(("mae", "r2"), SNRS))
     return {
         f"{size}, {name}": {
@@ -83,14 +83,14 @@ def _accuracy(results: Results, sizes: Sequence[str], sweep: str) -> Rows:
     }
 
 
-def _gains(results: Results) -> Rows:
+def _gains(results: SavedResults) -> Rows:
     return {
         f"{size}, {name}": {f"Gain, SNR {snr}": _gain(results, size, snr, "", name) for snr in SNRS}
         for size, name in product(SIZES, PARAMETERS)
     }
 
 
-def _transfer(results: Results, prefix: str) -> Rows:
+def _transfer(results: SavedResults, prefix: str) -> Rows:
     def row(size: str, name: str, snr: int) -> dict[str, Cell]:
         def mae(sweep: str) -> Cell:
             return _score(results, size, snr, prefix + sweep, "mae", name)
@@ -110,7 +110,7 @@ def _transfer(results: Results, prefix: str) -> Rows:
     }
 
 
-def _convergence(results: Results, sizes: Sequence[str], prefix: str) -> Rows:
+def _convergence(results: SavedResults, sizes: Sequence[str], prefix: str) -> Rows:
     columns = "Target loss", "Scratch", "Pretrained", "Speed-up", "Speed-up with pretraining"
     rows = {}
     for size, snr in product(sizes, SNRS):
@@ -164,7 +164,7 @@ def first_reaching(run: Metrics, target: float, clock: str) -> float | None:
     return next((row[clock] for row in run["history"] if row["val/loss"] <= target), None)
 
 
-def _latency(results: Results) -> Rows:
+def _latency(results: SavedResults) -> Rows:
     columns = "Standard (ms)", "MC dropout (ms)", "Overhead (%)", "Throughput (1/s)"
     measured, rows = results.read("latency").get("seconds", {}), {}
     for size in BATCH_SIZES:
@@ -179,7 +179,7 @@ def _latency(results: Results) -> Rows:
     return rows
 
 
-def _hyperparameters(results: Results, keys: list[str]) -> Rows:
+def _hyperparameters(results: SavedResults, keys: list[str]) -> Rows:
     """Each key has the form `stage: setting`. Its value is read from the record of that stage's run."""
     runs = results.seeds("large", SNRS[0], "pretrain", "finetune")[:1]
     ran = [
@@ -190,7 +190,7 @@ def _hyperparameters(results: Results, keys: list[str]) -> Rows:
     }
 
 
-def _scaling(results: Results) -> Rows:
+def _scaling(results: SavedResults) -> Rows:
     """The exponent of eq. 22, loss ~ size^-alpha, from a straight line through the logarithms."""
 
     def exponent(runs: tuple[Metrics, ...]) -> float:
@@ -206,7 +206,7 @@ def _scaling(results: Results) -> Rows:
     return {f"SNR {snr}": {"alpha": Cell([exponent(runs) for runs in by_seed(snr)])} for snr in SNRS}
 
 
-def _padding(results: Results) -> Rows:
+def _padding(results: SavedResults) -> Rows:
     length_only = results.read("length_only")
     return {
         f"SNR {snr}, {name}": {

@@ -83,9 +83,11 @@ def require_imported(settings: Component | None, source: object) -> None:
 
     Importing a module runs it, and a file must not be able to choose what runs.
     """
-    module = settings[TARGET].replace(":", ".").rpartition(".")[0] if settings else __name__
+    if settings is None:
+        return
+    module, _, name = settings[TARGET].replace(":", ".").rpartition(".")
     require(
-        module in sys.modules,
+        module in sys.modules and name in vars(sys.modules[module]),
         f"{source} needs a class from {module}; if you trust that module, import it first,"
         f" or give evaluate imports=[{module}]",
     )

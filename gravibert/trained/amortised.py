@@ -10,6 +10,7 @@ from gravibert.errors import InputError
 from gravibert.nn.frontends.coincident import Trigger
 from gravibert.nn.heads.flow import INFERRED, PosteriorNetwork
 from gravibert.physics.templates import derived
+from gravibert.settings.components import require_imported
 from gravibert.trained.checkpoint import Checkpoint
 from gravibert.trained.domain import stored_domain
 
@@ -35,6 +36,7 @@ class Amortised:
             raise InputError(
                 f"{checkpoint.path} gives no posterior; train one with +experiment=posterior_lvk"
             )
+        require_imported(checkpoint.model.front_end, checkpoint.path)
         self.checkpoint, self.observing = checkpoint, checkpoint.observing
         self.approximant = checkpoint.settings["approximant"]
         self.domain = stored_domain(checkpoint)

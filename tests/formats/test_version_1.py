@@ -22,7 +22,7 @@ from gravibert.events.run import infer, predict
 from gravibert.events.settings import Infer, Predict
 from gravibert.flex import Surrogate, run
 from gravibert.paper.publishing import publish
-from gravibert.paper.results import Results
+from gravibert.paper.results import SavedResults
 from gravibert.report.predictions import Predictions
 from gravibert.report.run import read_metrics
 from gravibert.settings import Logger, Tables
@@ -159,7 +159,7 @@ def truncated(path):
         ("runs/event-*/surrogate.npz", lambda path, plan: Surrogate.load(path)),
         ("runs/event-*/summary.json", lambda path, plan: read_stamped(path, "event-summary")),
         ("cache/gwosc/*/event.json", lambda path, plan: fetch_event("GW150914", "cache")),
-        ("results/scale.json", lambda path, plan: Results(path.parent)),
+        ("results/scale.json", lambda path, plan: SavedResults(path.parent)),
     ],
 )
 def test_a_newer_or_truncated_file_is_named(configure, gwosc, pattern, read, spoil, cause):

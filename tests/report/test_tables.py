@@ -4,7 +4,7 @@ import pytest
 from gravibert.errors import InputError
 from gravibert.paper import formats
 from gravibert.paper.cells import Cell, Table
-from gravibert.paper.results import Results
+from gravibert.paper.results import SavedResults
 from gravibert.paper.tables import build, race
 from gravibert.physics.parameters import PARAMETERS
 from gravibert.storage.files import stamp, write_json
@@ -37,7 +37,7 @@ def tables(tmp_path):
             run = {"test": test, "training_signals": count, "settings": {"seed": seed}, "hardware": "abacus"}
             write_json(tmp_path / sweep / f"{size}-snr10-seed{seed}.json", run)
     published = {"10": {"rows": {}}, "3": {"columns": ["Gain, SNR 10"], "rows": {"small, mass_1": [8]}}}
-    return {table.key: table for table in build(Results(tmp_path), published)}
+    return {table.key: table for table in build(SavedResults(tmp_path), published)}
 
 
 def test_cells_hold_the_mean_and_spread_over_seeds(tables):
@@ -64,4 +64,4 @@ def test_a_cell_from_someone_elses_results_is_no_markup_or_formula(tmp_path):
 
 def test_a_folder_without_results_says_what_makes_them(tmp_path):
     with pytest.raises(InputError, match="make reproduce-tables"):
-        Results(tmp_path)
+        SavedResults(tmp_path)
