@@ -13,7 +13,7 @@ import hydra
 from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import HydraException, MissingConfigException
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -152,6 +152,12 @@ def _one_line(error: BaseException) -> str:
     """The cause of an error, which Hydra spreads over several lines and exceptions."""
     if isinstance(error, MissingConfigException) and error.options:
         return f"no config '{error.missing_cfg_file}'; choose from {', '.join(error.options)}"
+    if isinstance(error, OverrideParseException):
+        key, _, value = error.override.partition("=")
+        hint = f"; a value with = or letters beyond ASCII needs inner quotes, as in \"{key}='...'\"" * bool(
+            value
+        )
+        return f"cannot read {error.override}{hint}"
     if "Key 'experiment' not in" in str(error):
         return "the experiment file must start with the line '# @package _global_'"
     cause: BaseException | None = error

@@ -163,11 +163,16 @@ class Corpus(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Make and check all that training will read, so that no fault in it shows only later."""
 
-    def check_unseen(self, source: Path, trained: dict[str, Any], protocol: Protocol) -> None:  # noqa: B027
+    def seen(self) -> Tensor:
+        """A fingerprint of each training and validation signal that may turn up in another data set."""
+        return torch.empty(0, dtype=torch.int64)
+
+    def check_unseen(self, source: Path, trained: dict[str, Any], protocol: Protocol, seen: Tensor) -> None:  # noqa: B027
         """Refuse a checkpoint that was trained on signals of the test part.
 
         Args:
             source: The checkpoint's file.
             trained: The settings that it records.
             protocol: Its protocol.
+            seen: What `seen` gave for its data, and for those of any checkpoint that it started from.
         """

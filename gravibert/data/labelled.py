@@ -1,7 +1,9 @@
 """A user's own signals: arrays in memory, and the labelled HDF5 file that `dataset=FILE` names."""
 
+import logging
 from dataclasses import replace
 from functools import cached_property
+from hashlib import blake2b
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,8 @@ from gravibert.data.corpus import PARTS, Batch, Corpus, Examples, Part, Rows
 from gravibert.errors import InputError, require, suggest
 from gravibert.settings import Data, Protocol
 from gravibert.storage.files import file_digest
+
+log = logging.getLogger(__name__)
 
 _FEWEST_ROWS = 20  # which leaves two each for validation and test
 _SPECTRUM_ROWS = 2000  # that the whitening is estimated from
@@ -69,10 +73,11 @@ class Labelled(Corpus):
 
     Args:
         settings: Name the file and the targets.
-        all_for_test: Make every row a test signal, for a model that was trained on other data.
+        test_without: To score a model, the fingerprints of the rows that it has seen. Every other row is
+            then a test signal, and there are no other parts.
     """
 
-    def __init__(self, settings: Data, all_for_test: bool = False) -> None:
+    def __init__(self, settings: Data, test_without: Tensor | None = None) -> None:
         super().__init__(settings)
         self.path = Path(settings.dataset).expanduser().resolve()
         require(self.path.is_file(), f"there is no data set {self.path}")
@@ -84,7 +89,19 @@ class Labelled(Corpus):
         order = np.random.default_rng(settings.protocol.seed).permutation(len(strain))
         shares = dict(zip(PARTS, np.split(order, [len(order) * 8 // 10, len(order) * 9 // 10]), strict=True))
         self._parts = {}
-        for part, share in ({"test": np.arange(len(strain))} if all_for_test else shares).items():
+        if test_without is None:
+            require(
+                len(order) >= _FEWEST_ROWS,
+                f"{self.path}: strain has {len(order)} rows, of {_FEWEST_ROWS} needed",
+            )
+        else:
+            shares = {"test": order[~torch.isin(fingerprints(strain), test_without).numpy()[order]]}
+            if known := len(order) - len(shares["test"]):
+                log.info(
+                    "Leaving out %d rows of %s that the model was trained or chosen on", known, self.path
+                )
+            require(len(shares["test"]) >= 2, f"{self.path} needs two rows that the model has not seen")
+        for part, share in shares.items():
             rows = share[: self.count(part, len(share))]
             self._parts[part] = Arrays(
                 strain[rows], targets[rows], self.protocol, None if clean is None else clean[rows]
@@ -105,11 +122,17 @@ class Labelled(Corpus):
     def open(self, part: str) -> Arrays:
         return self._parts[part]
 
-    def check_unseen(self, source: Path, trained: dict[str, Any], protocol: Protocol) -> None:
-        same_file = trained.get("inputs", {}).get("dataset") == self.record["inputs"]["dataset"]
+    def seen(self) -> Tensor:
+        return torch.cat([fingerprints(self._parts[part].strain.numpy()) for part in ("train", "val")])
+
+    def check_unseen(self, source: Path, trained: dict[str, Any], protocol: Protocol, seen: Tensor) -> None:
+        own = self.seen() if "train" in self._parts else seen[:0]  # copies within this file are the user's
+        tested = fingerprints(self._parts["test"].strain.numpy())
+        count = int((torch.isin(tested, seen) & ~torch.isin(tested, own)).sum())
         require(
-            not same_file or protocol.seed == self.protocol.seed,
-            f"{source} was trained on rows of this test set; keep its protocol.seed, {protocol.seed}",
+            not count,
+            f"{source} was trained on {count} rows of this test set; keep its protocol.seed, {protocol.seed},"
+            " and the file's rows and their order",
         )
 
     def _read(self, file: h5py.File) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
@@ -117,20 +140,28 @@ class Labelled(Corpus):
         shape = self._array(file, "strain").shape
         require(len(shape) == 2, f"{self.path}: strain must have shape (n, samples), not {shape}")
         require(
-            shape[0] >= _FEWEST_ROWS, f"{self.path}: strain has {shape[0]} rows, of {_FEWEST_ROWS} needed"
+            shape[1] % 256 == 0,
+            f"{self.path}: strain of shape {shape} must be (n, samples), with samples a multiple of 256",
         )
         gigabytes = 4e-9 * shape[0] * shape[1] * (1 + ("clean" in file))
         require(
             3e9 * gigabytes < psutil.virtual_memory().total,
             f"{self.path} holds {gigabytes:,.1f} GB of strain, which is over a third of the memory",
         )
+        rate = np.squeeze(file["strain"].attrs.get("sample_rate", file.attrs.get("sample_rate", 0)))
+        require(
+            rate.dtype.kind in "fiu" and not rate.ndim and rate % 1 == 0,
+            f"{self.path}: the attribute sample_rate must be a whole number, in Hz, not '{rate}'",
+        )
         try:
-            rate = int(file["strain"].attrs.get("sample_rate", file.attrs.get("sample_rate", 0)))
             self.protocol = replace(
-                self.protocol, samples=shape[1], sample_rate=rate or self.protocol.sample_rate, time_shift=0.0
+                self.protocol,
+                samples=shape[1],
+                sample_rate=int(rate) or self.protocol.sample_rate,
+                time_shift=0.0,
             )
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{self.path}: strain of shape {shape} makes no window: {error}") from None
+        except InputError as error:
+            raise InputError(f"{self.path}: its sample rate and length make no window: {error}") from None
         targets = [self._target(file, name, shape[0]) for name in self.settings.targets]
         strain = self._values(file, "strain", shape, np.float32)
         silent = np.flatnonzero(~strain.any(axis=1))
@@ -165,6 +196,12 @@ class Labelled(Corpus):
             raise InputError(f"{self.path} has no array '{name}'{hint}")
         require(array.dtype.kind in "fiub", f"{self.path}: {name} must hold real numbers, not {array.dtype}")
         return array
+
+
+def fingerprints(strain: np.ndarray) -> Tensor:
+    """A 64-bit hash of each row of float32 strain. It is the same in any file, at any place."""
+    digests = b"".join(blake2b(np.ascontiguousarray(row).data, digest_size=8).digest() for row in strain)
+    return torch.from_numpy(np.frombuffer(digests, np.int64).copy())
 
 
 def _tensor(values: ArrayLike) -> Tensor:

@@ -189,7 +189,7 @@ class Dataset(Corpus):
         for part in PARTS:
             self.open(part)
 
-    def check_unseen(self, source: Path, trained: dict[str, Any], protocol: Protocol) -> None:
+    def check_unseen(self, source: Path, trained: dict[str, Any], protocol: Protocol, seen: Tensor) -> None:
         """Another grid or seed makes another split, whose test part may hold the checkpoint's binaries."""
         if protocol != self.protocol and "dataset" not in trained:
             tested = {row.tobytes() for row in self.store.parts["test"]}

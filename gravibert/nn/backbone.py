@@ -5,6 +5,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
+from gravibert.errors import require
 from gravibert.nn.dropout import Dropout
 from gravibert.nn.encoder import Encoder
 from gravibert.nn.frontends.base import FrontEnd
@@ -47,6 +48,10 @@ class Backbone(nn.Module):
         super().__init__()
         self.padded, self.samples = protocol.padded, protocol.samples
         self.extractor = front_end(model, protocol)
+        require(
+            hasattr(self.extractor, "tokens") and hasattr(self.extractor, "channels"),
+            f"{type(self.extractor).__name__} must set tokens and channels, the shape of its output",
+        )
         self.projection = nn.Linear(self.extractor.channels, model.width)
         self.encoder = Encoder(model, self.extractor.tokens)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gravibert.errors import one_of, positive, require
-from gravibert.physics.parameters import BOUNDS, PARAMETERS
+from gravibert.physics.parameters import BOUNDS, LEVELS, PARAMETERS
 from gravibert.settings.components import component
 from gravibert.settings.digests import later
 from gravibert.settings.presets import apply_presets
@@ -17,6 +17,7 @@ MAX_SAMPLES = 262_144  # in a window
 MAX_RATE = 65_536  # samples a second
 MAX_SECONDS = 128  # of a window
 MAX_SNR = 1_000_000
+_COLUMN_ENDINGS = ["std", *(f"{side}{level}" for side in ("lower", "upper") for level in LEVELS)]
 HDF5_SUFFIXES = ".h5", ".hdf5", ".hdf"
 
 
@@ -203,6 +204,12 @@ class Data:
         self.dataset = str(self.dataset) if self.labelled else component("dataset", self.dataset)
         require(not (self.dataset and self.observing), "give dataset or protocol=lvk, not both")
         require(self.dataset or not self.targets, "targets go with dataset=FILE or a class of your own")
+        columns = [f"{name}_{end}" for name in self.targets for end in _COLUMN_ENDINGS]
+        for name in self.targets:
+            require(
+                name not in (*columns, "reason", "overruled"),
+                f"a target cannot be named '{name}', since a model's answers have a column of that name",
+            )
         require(len(set(self.targets)) == len(self.targets), f"targets names one twice: {self.targets}")
 
     @property

@@ -40,6 +40,10 @@ class Trainer:
     def __post_init__(self) -> None:
         self.accelerator = "cuda" if self.accelerator == "gpu" else self.accelerator
         self.precision = _PRECISIONS.get(str(self.precision), self.precision)
+        require(
+            self.extra.get("limit_test_batches") != 0,
+            "trainer.limit_test_batches cannot be 0: every run is tested",
+        )
         for name in "num_nodes", "accumulate_grad_batches":
             value = self.extra.get(name, 1)
             require(type(value) is int and value > 0, f"trainer.{name} must be a positive whole number")

@@ -48,7 +48,6 @@ class Regression(Task):
 
     def adapt(self, training: Part, from_scratch: bool) -> None:
         super().adapt(training, from_scratch)
-        self.network.scaler.fit(training.parameters)
         self.trained_on = summary_of(training)
 
     def test(self, best: Checkpoint, signals: Part) -> Results:

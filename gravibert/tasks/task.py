@@ -22,6 +22,7 @@ from gravibert.nn.backbone import Backbone
 from gravibert.nn.frontends.base import FrontEnd
 from gravibert.nn.hardware import autocast, choose_device, describe, signals_per_pass
 from gravibert.nn.heads.latents import latent_loss
+from gravibert.nn.heads.regressor import Regressor
 from gravibert.report.predictions import Predictions, Results
 from gravibert.settings import Train, essential
 from gravibert.settings.components import construct
@@ -48,6 +49,7 @@ class Task(LightningModule, ABC):
     Attributes:
         network: The module that is trained. If a task sets none, the commands give it a `Regressor`.
         record: What checkpoints say of their making: the settings that can change the result.
+        seen: The fingerprints of the labelled rows that it learns from, so that no test takes them.
         needs_clean: Whether batches must carry `clean`, the signals without their noise.
         kind: Which of gravibert's tasks has such a network, and so how a checkpoint can be used.
     """
@@ -59,6 +61,7 @@ class Task(LightningModule, ABC):
     def __init__(self, settings: Train) -> None:
         super().__init__()
         self.settings, self.record = settings, essential(settings)
+        self.seen = torch.empty(0, dtype=torch.int64)
         self.optim = resolved(settings.optim, choose_device(settings.trainer.accelerator))
         self.automatic_optimization = False  # a step may take several passes, and stays one step
         self.val_loss = MeanMetric(nan_strategy=torch.nan)  # "disable" would also drop the weights
@@ -97,6 +100,8 @@ class Task(LightningModule, ABC):
                 front_end.set_whitening(training.whitening)
             if from_scratch and type(front_end).fit is not FrontEnd.fit:
                 front_end.fit(*training.examples(EXAMPLES))
+        for regressor in (each for each in self.modules() if isinstance(each, Regressor)):
+            regressor.scaler.fit(training.parameters)
 
     def test(self, best: Checkpoint, signals: Part) -> Results:
         """Score the run's best checkpoint on the test signals. By default, the score is the mean loss."""
@@ -130,6 +135,11 @@ class Task(LightningModule, ABC):
     def autocast(self) -> torch.autocast:
         """The context that the network runs in, for the setting `trainer.precision`."""
         return autocast(self.device, self.settings.trainer.precision)
+
+    def log(self, *arguments: Any, **options: Any) -> None:  # type: ignore[override]
+        """Lightning's `log`, while it trains. `loss` is also called to size a pass and to test, unlogged."""
+        if self._trainer is not None and self._trainer.state.status == "running":
+            super().log(*arguments, **options)
 
     def setup(self, stage: str) -> None:
         if self.settings.trainer.compile:
@@ -199,7 +209,11 @@ class Task(LightningModule, ABC):
             "optimizer": self.settings.optimizer["_target_"] if self.settings.optimizer else self.optim.name,
         }
         checkpoint.update(
-            stamp("checkpoint"), settings=self.record, trained_with=trained_with, kind=self.kind
+            stamp("checkpoint"),
+            settings=self.record,
+            trained_with=trained_with,
+            kind=self.kind,
+            seen=self.seen,
         )
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:

@@ -37,6 +37,11 @@ class Checkpoint:
     observing: Observing | None
     content: dict[str, Any]
 
+    @property
+    def seen(self) -> Tensor:
+        """The fingerprints of the rows of labelled files that these weights were trained or chosen on."""
+        return self.content.get("seen", torch.empty(0, dtype=torch.int64))
+
     def weights(self, prefix: str = "") -> dict[str, Tensor]:
         """The state of the network, or of its submodule `prefix`."""
         prefix = f"network.{prefix}"
@@ -65,6 +70,7 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
     check_stamp(content if isinstance(content, dict) else {}, path, "checkpoint")
     try:
         settings = content["settings"]
+        task = settings["task"]
         model = dict(settings["model"])
         model |= {
             name: _section(kind, model[name])
@@ -74,7 +80,7 @@ def read_checkpoint(path: str | Path) -> Checkpoint:
         return Checkpoint(
             path,
             settings,
-            content.get("kind") or settings["task"],
+            content.get("kind") or task,
             Model(**model),
             _protocol(settings["protocol"]),
             flow,

@@ -83,7 +83,10 @@ def _run(plan: Plan, settings: Train, device: torch.device) -> None:
             return
         parent = _prepared(plan, settings, device)
         with tracked(settings.logger, folder, plan.kind, plan.record) as run:
-            trainer.loggers = loggers + ([] if run is None else [_WandbLogger(experiment=run)])
+            trainer.loggers = loggers + (
+                [] if run is None else [_WandbLogger(experiment=run, save_dir=folder)]
+            )
+            task.seen = torch.cat([dataset.seen(), *([parent.seen] if parent else [])]).unique()
             _fit(task, trainer, dataset, parent)
             tester = replace(task.settings.trainer, micro_batch=settings.trainer.micro_batch)
             task.settings = replace(settings, trainer=tester)  # a test needs no memory for gradients
@@ -161,6 +164,10 @@ def _lightning_failures(folder: Path) -> Iterator[None]:
             yield
     except SIGTERMException:  # which would end with status 0
         raise SystemExit(f"Stopped by SIGTERM; the same command resumes {folder}") from None
+    except SystemExit as error:  # Lightning turns Ctrl-C into this, without a word
+        if isinstance(error.__context__, KeyboardInterrupt):
+            raise SystemExit(f"Stopped; the same command resumes {folder} from its last checkpoint") from None
+        raise
     except MisconfigurationException as error:
         raise InputError(f"trainer: {error}") from None
     except ProcessRaisedException as error:  # all that comes back from a DDP process is its traceback

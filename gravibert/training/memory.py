@@ -87,6 +87,10 @@ def _saved_bytes(task: Task, batch: Batch, memory: int) -> int:
         )
 
     with torch.autograd.graph.saved_tensors_hooks(keep, lambda _: torch.empty(0)), task.autocast():
-        task.loss(batch)
+        loss = task.loss(batch)
     kept.clear()
+    require(
+        isinstance(loss, Tensor) and not loss.ndim,
+        f"{type(task).__name__}.loss must return one number as a tensor: the mean over the batch",
+    )
     return total

@@ -87,9 +87,11 @@ def plan_evaluation(settings: Evaluate) -> Plan:
     dataset = _test_set(settings, checkpoint)
     own, protocol = checkpoint.protocol, dataset.protocol
     require(
-        (own.name, own.samples, own.sample_rate) == (protocol.name, protocol.samples, protocol.sample_rate),
-        f"{checkpoint.path} takes {own.samples} samples at {own.sample_rate} Hz under protocol={own.name}",
+        (own.samples, own.sample_rate) == (protocol.samples, protocol.sample_rate),
+        f"{checkpoint.path} takes {own.samples} samples at {own.sample_rate} Hz,"
+        f" and not {protocol.samples} at {protocol.sample_rate} Hz",
     )
+    require(own.name == protocol.name, f"{checkpoint.path} takes windows of protocol={own.name}")
     names = ["test_size", "dataset", *(["snr"] if dataset.settings.one_detector else [])]
     data = {name: getattr(dataset.settings, name) for name in names}
     name = "/".join(checkpoint.path.resolve().parts[-2:])  # its content is recorded; its place may change
@@ -122,13 +124,13 @@ def _test_set(settings: Evaluate, checkpoint: Checkpoint) -> Corpus:
         same or settings.dataset,
         f"{path}, which {checkpoint.path} was trained on, is gone or has changed; give dataset=FILE",
     )
-    return Labelled(data, all_for_test=not same)
+    return Labelled(data, None if same else checkpoint.seen)
 
 
 def _plan(kind: str, model: str, settings: Scoring, dataset: Corpus, parent: Checkpoint | None) -> Plan:
     found = dict(dataset.record)
     if parent is not None:
-        dataset.check_unseen(parent.path, parent.settings, parent.protocol)
+        dataset.check_unseen(parent.path, parent.settings, parent.protocol, parent.seen)
         start = {"checkpoint": file_digest(parent.path), "checkpoint_settings": parent.settings}
         found["inputs"] = found["inputs"] | start
     first = as_first_recorded(settings) | found

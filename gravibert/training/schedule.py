@@ -21,11 +21,14 @@ NEVER = 2**62
 """A number of batches between validations that no run reaches."""
 
 _TIMED_VALIDATIONS = 10
+_FOR_RESUMING = "optimizer_states", "lr_schedulers", "callbacks", "current_model_state", "averaging_state"
 
 
 def epoch_steps(settings: Train, training_signals: int) -> int:
-    """The optimiser steps in one pass over the training signals. A last, partial batch is dropped."""
-    return max(training_signals // settings.step_size, 1)
+    """The optimiser steps in an epoch, within Lightning's limits. A last, partial batch is dropped."""
+    steps, extra = max(training_signals // settings.step_size, 1), settings.trainer.extra
+    limit = extra.get("overfit_batches") or extra.get("limit_train_batches") or steps
+    return max(min(steps, int(limit * steps) if isinstance(limit, float) else limit), 1)
 
 
 def planned_steps(settings: Train, per_epoch: int) -> int:
@@ -165,7 +168,8 @@ class Schedule(Callback):
                 config.scheduler.step()
 
     def _save_best(self, trainer: Trainer) -> None:
-        trainer.save_checkpoint(self.folder / "best.ckpt", weights_only=True)
+        """Lightning's `weights_only` would bypass callbacks that change the weights, such as averaging."""
+        trainer.save_checkpoint(self.folder / "best.ckpt", weights_only=False, storage_options=_FOR_RESUMING)
 
     def _save_last(self, trainer: Trainer) -> None:
         """This comes before a batch, which Lightning would take for done if it were the epoch's last."""
@@ -180,5 +184,8 @@ class AtomicCheckpoints(TorchCheckpointIO):
     """Saves checkpoints so that a kill or a full disk leaves the previous one."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        """Save all but the entries that `storage_options` lists."""
         with buffered(Path(path)) as buffer:
-            torch.save(checkpoint, buffer)
+            torch.save(
+                {key: each for key, each in checkpoint.items() if key not in (storage_options or ())}, buffer
+            )

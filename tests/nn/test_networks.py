@@ -70,7 +70,7 @@ def test_attention_with_dropout_is_the_fused_one_on_average():
 
 def test_calibration_mends_intervals_of_the_wrong_width():
     torch.manual_seed(0)
-    head = Quantiles()
+    head = Quantiles(4)
     outputs = head(torch.zeros(20_000, 5, 4))
     head.calibrate(outputs, 3 * torch.randn(20_000, 4))
     expected = 3 * torch.special.ndtri(head.probabilities).expand(-1, 4)
@@ -78,7 +78,7 @@ def test_calibration_mends_intervals_of_the_wrong_width():
 
 
 def test_the_pinball_loss_is_least_at_the_true_quantiles():
-    head, truth = Quantiles(), (torch.arange(10_000.0)[:, None].expand(-1, 4) + 0.5) / 10_000
+    head, truth = Quantiles(4), (torch.arange(10_000.0)[:, None].expand(-1, 4) + 0.5) / 10_000
     quantiles = head.probabilities.expand(1, -1, 4).clone().requires_grad_()
     head.loss(quantiles, truth).backward()
     assert quantiles.grad.abs().max() < 1e-4

@@ -47,9 +47,11 @@ def test_it_is_pretrained_on_learned_evaluated_and_predicted(run, saved, tmp_pat
         return read_metrics(evaluate(compose("evaluate", Evaluate, *common, *overrides)))["test"]
 
     assert scored() == test and scored(f"dataset={saved(other)}")["signals"] == 50
+    grown = saved({name: np.concatenate([other[name][:5], each]) for name, each in bursts().items()})
+    assert scored(f"dataset={grown}")["signals"] == 5 + 40
     with pytest.raises(InputError, match="takes 512 samples"):
         scored(f"dataset={saved(other | {'strain': other['strain'][:, :256], 'clean': None})}")
-    with pytest.raises(InputError, match="trained on rows of this test set"):
+    with pytest.raises(InputError, match=r"trained on .* rows of this test set"):
         run(*settings, f"pretrained={folder}", "protocol.seed=1")
     other["strain"][3] *= 1e-21
     answers = gravibert.load(folder).predict(other["strain"], passes=0)
@@ -84,7 +86,7 @@ FAULTS = {
     "no array 'pitch'; it holds clean, height, strain": {"pitch": None},
     r"strain must have shape \(n, samples\), not \(40, 1, 512\)": {"strain": GOOD["strain"][:, None]},
     "multiple of 256": {"strain": GOOD["strain"][:, :500]},
-    "has 10 rows": {"strain": GOOD["strain"][:10]},
+    "has 10 rows": {name: each[:10] for name, each in GOOD.items()},
     r"pitch has shape \(39,\), and not \(40,\)": {"pitch": GOOD["pitch"][1:]},
     "strain holds NaN or infinity in row 7": {"strain": with_nan(GOOD["strain"].copy(), (7, 3))},
     "pitch holds NaN or infinity in row 2 and 1 more": {"pitch": with_nan(GOOD["pitch"].copy(), [2, 5])},
@@ -106,6 +108,7 @@ def test_a_fault_in_the_file_is_named(run, saved, tmp_path, cause):
     ("overrides", "cause"),
     [
         ("", "say which arrays"),
+        ("targets=[pitch,pitch_std]", "cannot be named 'pitch_std'"),
         ("targets=pitch snr=20", "snr has no effect"),
         ("targets=pitch floor=true", "floor needs"),
         ("targets=pitch model=paper", "reads raw strain"),

@@ -18,7 +18,14 @@ HALVING = "+scheduler._target_=torch.optim.lr_scheduler.ExponentialLR", "+schedu
 
 class OnlyLoss(Task):
     def loss(self, batch):
-        return self.network(batch.strain).square().mean()
+        error = self.network(batch.strain)[:, 0] - self.network.scaler(batch.parameters)
+        self.log("train/bias" if self.training else "val/bias", error.mean())
+        return error.square().mean()
+
+
+class NoMean(Task):
+    def loss(self, batch):
+        return self.network(batch.strain)
 
 
 @pytest.fixture
@@ -45,7 +52,11 @@ def validated(folder):
 def test_a_task_with_only_a_loss_is_trained_tested_and_reported(run):
     folder = run("task=tests.training.test_lightning.OnlyLoss", "optim.validations=2")
     first, last = read_metrics(folder)["history"]
-    assert last["val/loss"] < first["val/loss"] and read_metrics(folder)["test"]["loss"] > 0
+    assert (
+        "val/bias" in last
+        and last["val/loss"] < first["val/loss"] < 10
+        and read_metrics(folder)["test"]["loss"] > 0
+    )
     assert (folder / "report.html").read_text("utf-8").count("data:image/png") == 1
 
 
@@ -90,6 +101,15 @@ def test_half_precision_scales_the_loss_and_follows_single_precision(run):
     half, single = (run(f"trainer.precision={name}", "optim.steps=2") for name in ("16-mixed", "32"))
     assert read_checkpoint(half / "last.ckpt").content["MixedPrecision"]["scale"] > 1
     assert best_validation(half, "val/loss") == pytest.approx(best_validation(single, "val/loss"), rel=0.05)
+
+
+def test_the_best_checkpoint_holds_the_averaged_weights_that_were_validated(run):
+    folder = run("+callbacks.mean=lightning.pytorch.callbacks.WeightAveraging")
+    best, last = read_checkpoint(folder), read_checkpoint(folder / "last.ckpt")
+    key = "network.output.weight"
+    assert torch.equal(best.content["state_dict"][key], last.content["state_dict"][key])
+    assert not torch.equal(best.content["state_dict"][key], last.content["current_model_state"][key])
+    assert "optimizer_states" not in best.content
 
 
 def test_early_stopping_finishes_the_run_and_the_profile_is_shown(run, caplog):
@@ -138,6 +158,8 @@ def test_tensorboard_gets_validation_and_test(run):
         ("+trainer.gradient_clip_val=1", "set optim.clip"),
         ("+trainer.strategy=ddp", "ddp_spawn"),
         ("+trainer.num_nodes=2", "NODE_RANK"),
+        ("task=tests.training.test_lightning.NoMean", "must return one number"),
+        ("pretrained=epoch=1.ckpt", "inner quotes"),
         ("task=regres", "did you mean regress"),
         ("task=nowhere.Task", "cannot import nowhere.Task"),
         ("task=pathlib.Path", "not a subclass of .*Task"),
