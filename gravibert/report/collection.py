@@ -19,7 +19,7 @@ class Collection:
     """What a folder of runs holds.
 
     Args:
-        runs: The content of each finished run's `metrics.json`.
+        runs: The content of each finished run's `metrics.json`, and its `folder`.
         skipped: How many folders of each other kind there are.
         unreadable: For each file that could not be read, a message that names it.
     """
@@ -53,7 +53,7 @@ def collect(root: Path) -> Collection:
                     found.skipped["repeated run"] += 1
                 else:
                     seen.add(key)
-                    found.runs.append(metrics)
+                    found.runs.append(metrics | {"folder": str(folder)})
             elif (folder / CONFIG).exists():
                 found.skipped["event folder" if "gps" in read_settings(folder) else "unfinished run"] += 1
         except (InputError, OSError) as error:

@@ -63,12 +63,14 @@ class Row:
         seeds: The number of runs.
         target: What was predicted, such as `mass_1`; or `(all)`, for the scores of the whole run.
         scores: Each score's value in every run that has it.
+        folder: Where the first of the runs is.
     """
 
     settings: list[Any]
     seeds: int
     target: str
     scores: dict[str, list[float]]
+    folder: str
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,8 @@ class Comparison:
             columns=[*self.settings, "seeds", "target"],
             dtype=object,
         )
-        return pd.concat([labels, pd.DataFrame(map(_numbers, self.rows))], axis=1)
+        folders = pd.Series([row.folder for row in self.rows], name="folder", dtype=object)
+        return pd.concat([labels, pd.DataFrame(map(_numbers, self.rows)), folders], axis=1)
 
     def write(self, folder: Path) -> list[Path]:
         """Write `runs.csv` and `runs.md`, and return their paths.
@@ -143,7 +146,7 @@ def compare(folder: Path) -> Comparison:
     groups = _by_settings(found.runs)
     paths = list(_differing([settings for settings, _ in groups]))
     rows = [
-        Row([_value_at(settings, path) for path in paths], len(runs), target, scores)
+        Row([_value_at(settings, path) for path in paths], len(runs), target, scores, runs[0]["folder"])
         for settings, runs in groups
         for target, scores in _by_target(runs).items()
     ]

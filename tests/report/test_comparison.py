@@ -117,7 +117,9 @@ def test_a_users_text_is_no_markup_formula_or_control_code(finish, tmp_path):
     finish("a", {"<b>": {"@x": -1.0}}, **{"=key": "=1+1"})
     finish("b", {"<b>": {"@x": -2.0}}, **{"=key": "_a_ | \x1b[2J\n"})
     csv, markdown = (table := compare(tmp_path)).write(tmp_path / "out")
-    assert csv.read_text().startswith("'=key,seeds,target,test.<b>,test.<b>_std\n'=1+1,1,'@x,-1.0,\n")
+    assert csv.read_text().startswith(
+        f"'=key,seeds,target,test.<b>,test.<b>_std,folder\n'=1+1,1,'@x,-1.0,,{tmp_path}"
+    )
     assert r"| \_a\_ \| \\x1b\[2J\\n |" in markdown.read_text() and r"test.\<b>" in markdown.read_text()
     assert "\x1b" not in str(table)
 
