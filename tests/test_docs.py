@@ -38,7 +38,7 @@ QUICK_FLEX = [
     "flex.samples=300",
     "flex.check_samples=300",
     "flex.design.prior_calls=1000",
-    "flex.training.epochs=25",
+    "flex.scouts=2",
 ]
 
 
@@ -86,6 +86,7 @@ def test_training(small, trained, cache_dir, tmp_path):
     brief = {
         "gravibert.train": lambda words: (
             [*(lvk if "+experiment=posterior_lvk" in words else small), "optim.steps=1", "logger=none"]
+            + ["optim.batch_size=2", "val_size=2", "test_size=2"] * ("+experiment=pretrain_et" in words)
             + ["pretrain_steps=1"] * ("+experiment=quickstart" in words)
         ),
         "gravibert.simulate": lambda words: small,
